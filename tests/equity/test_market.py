@@ -103,7 +103,7 @@ def test_prices_and_news_are_fetched_from_addresses(desk, open_at, folder, serve
     ("fault", "why"),
     [
         (Fault(body=BOMB, headers=(GZIP,)), "over the limit"),
-        (Fault(body=gzip.compress(BOMB), headers=(GZIP, GZIP)), "binary file"),
+        (Fault(body=gzip.compress(BOMB), headers=(GZIP, GZIP)), "is not text"),
         (Fault(302, BOMB, (GZIP, ("Location", "/closes"))), "redirects over"),
         (Fault(body=BOMB[:100], headers=(GZIP,)), "damaged gzip"),
     ],

@@ -35,7 +35,7 @@ def rows_in(data: bytes, name: str, is_header: Callable[[Row], bool]) -> list[Ro
         sheets = [sheet for sheet in sheets_in(data, name) if sheet]
         headed = (sheet for sheet in sheets if any(map(is_header, _rows(sheet[:_SAMPLED], name))))
         return _rows(next(headed, sheets[0] if sheets else []), name)
-    return _separated(decode(data), name, is_header)
+    return _separated(decode(data, name, windows_1252=True), name, is_header)
 
 
 def heading(cell: str) -> str:
@@ -44,8 +44,8 @@ def heading(cell: str) -> str:
 
 
 def _separated(text: str, name: str, is_header: Callable[[Row], bool]) -> list[Row]:
-    if "\0" in text or re.match(r"\s*<(?:!doctype|html|\?xml)", text, re.IGNORECASE):
-        raise InputError(f"{name} is a web page or a binary file, not a table. Give CSV or xlsx.")
+    if re.match(r"\s*<(?:!doctype|html|\?xml)", text, re.IGNORECASE):
+        raise InputError(f"{name} is a web page, not a table. Give CSV or xlsx.")
     lines = _INVISIBLE.sub("", re.sub(r'\A"?sep=."?(?=\n)', "", text)).split("\n")
 
     def read(separator: str, some: list[str]) -> list[Row]:

@@ -1,18 +1,12 @@
 """Reading files as people save them, and writing files that are never seen half-written."""
 
-import codecs
 import os
 import uuid
 from pathlib import Path
 
 from perdure.core.errors import InputError, UnavailableError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_UNICODE = ["ascii", "utf_8", "utf_16"]
 
 
 def read_bytes(path: Path, *, max_bytes: int) -> bytes:
@@ -29,20 +23,29 @@ def read_bytes(path: Path, *, max_bytes: int) -> bytes:
     return data
 
 
-def decode(data: bytes) -> str:
-    """Decode UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark, and make every line end in \\n."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding or "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode(encoding or "cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def decode(data: bytes, name: str, *, windows_1252: bool = False) -> str:
+    """Decode UTF-8, or UTF-16 with a byte-order mark, and make every line end in \\n. Errors call the data `name`.
+
+    Nearly any bytes are valid Windows-1252, damaged UTF-8 included. So allow it only for what spreadsheets and filers
+    write in it, where tickers and figures are read, and never for text that is stored or given to a model as it stands.
+    """
+    from charset_normalizer import from_bytes
+
+    encodings, names = _UNICODE, "UTF-8 or UTF-16"
+    if windows_1252:
+        encodings, names = [*_UNICODE, "cp1252"], "UTF-8, UTF-16 or Windows-1252"
+    match = from_bytes(data, cp_isolation=encodings, preemptive_behaviour=False).best()
+    if match is None or "\0" in str(match):
+        raise InputError(
+            f"{name} cannot be read as {names}: it has a stray byte, is in another encoding, or is not text. "
+            "Open it in an editor, check its accents and symbols, and save it as UTF-8."
+        )
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path, *, max_bytes: int) -> str:
-    return decode(read_bytes(path, max_bytes=max_bytes))
+    """Read a text file that a user named, refusing one that is over `max_bytes` or cannot be decoded."""
+    return decode(read_bytes(path, max_bytes=max_bytes), str(path))
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -90,7 +90,7 @@ def test_a_release_reads_the_same_however_it_was_saved(read, saved):
     ("data", "cause"),
     [
         (b"", "not a release of quarterly results"),
-        (bytes(range(256)) * 9, "not a release of quarterly results"),
+        (bytes(range(256)) * 9, "is not text"),
         (BANK.replace("Three Months", "Twelve Months"), "not a release of quarterly results"),
         (BANK.replace(">2023<", ">2023 new basis<"), "not a release of quarterly results"),
         (html_of("Deliveries\n| Q3 2025\nModel A | 481,166"), "not a release of quarterly results"),

@@ -26,7 +26,10 @@ def read_json(transport: Transport, path: str, parse: Callable[[dict[str, Any]],
         raise InputError(
             f"{transport.locate(path)} is over the limit of {MAX_VALUES:,} values. Check that it is really EDGAR's."
         )
-    text = decode(data).lstrip()
+    try:
+        text = decode(data, transport.locate(path)).lstrip()
+    except InputError:
+        raise transport.damaged(path, "is not JSON in UTF-8 or UTF-16") from None
     try:
         document = _loaded(text)
     except RecursionError:

@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -150,7 +151,8 @@ class Edgar:
             if copy := self._cache.get(key):
                 yield copy.document["text"].encode(errors="replace")
             elif data := self._transport.fetch(f"{folder}/{filing.accession.replace('-', '')}/{name}"):
-                self._cache.put(key, {"text": decode(data)})
+                with suppress(InputError):  # Whoever reads the document says why it cannot be read.
+                    self._cache.put(key, {"text": decode(data, name, windows_1252=True)})
                 yield data
 
     def _document_names(self, index: str, filing: Filing) -> list[str]:
@@ -160,7 +162,11 @@ class Edgar:
             return list(copy.document["names"])
         if (page := self._transport.fetch(index)) is None:
             return []
-        if (entries := entries_of(decode(page))) is None:
+        try:
+            entries = entries_of(decode(page, index, windows_1252=True))
+        except InputError:
+            entries = None
+        if entries is None:
             raise self._transport.damaged(index, "is not a filing's index page")
         exhibits = [] if filing.periodic else [entry.name for entry in entries if entry.kind.startswith("EX-99")]
         names = exhibits[:_MOST_EXHIBITS] or [entry.name for entry in entries if entry.kind == filing.form][:1]

@@ -50,7 +50,7 @@ def parse_document(data: bytes, name: str) -> list[Block]:
         raise InputError(f"{name} is over the limit of {MAX_BYTES:,} bytes. Check that it is the right file.")
     if data.startswith((b"%PDF", b"PK\x03\x04")):
         raise InputError(f"{name} is a PDF or an archive. Give the release as HTML, such as the 8-K's EX-99 exhibit.")
-    wrapped = _DOCUMENT.split(decode(data), MAX_DOCUMENTS + 1)
+    wrapped = _DOCUMENT.split(decode(data, name, windows_1252=True), MAX_DOCUMENTS + 1)
     if len(wrapped) // 2 > MAX_DOCUMENTS:
         raise InputError(f"{name} is over the limit of {MAX_DOCUMENTS:,} documents. Give the EX-99 exhibit alone.")
     documents = list(zip(wrapped[1::2], wrapped[2::2], strict=True))
@@ -60,7 +60,7 @@ def parse_document(data: bytes, name: str) -> list[Block]:
     for text in texts:
         body = re.split("<TEXT>", text, maxsplit=1, flags=re.IGNORECASE)[-1] if documents else text
         # The parser would stop at the first of these, and some files have several.
-        body = re.sub(r"</(?:html|body)\s*>", "", body, flags=re.IGNORECASE).replace("\0", "")
+        body = re.sub(r"</(?:html|body)\s*>", "", body, flags=re.IGNORECASE)
         if body.strip():
             parser = etree.HTMLParser(target=reader, encoding="utf-8", huge_tree=True)  # type: ignore[arg-type]
             parser.feed(body.encode(errors="replace"))
