@@ -81,3 +81,45 @@ def test_sleeping_through_ten_ticks(missed, fired):
     due = ticks.due(Schedule(cron="0 * * * *", missed=missed), asleep, asleep + timedelta(hours=10))
     assert len(due.fire) == fired
     assert "Missed 10 tick(s)" in due.missed
+
+
+@pytest.mark.parametrize(
+    ("cron", "remedy"),
+    [
+        ("0 0 7 * * *", "write `0 7 * * *`."),
+        ("0 30 9 * * 1-5", "write `30 9 * * 1-5`. Here Monday is 1"),
+        ("0 */5 * * * *", "write `*/5 * * * *`."),
+        ("*/10 * * * * *", "write `* * * * * */10`."),
+        ("5 0 7 * * *", "write `0 7 * * * 5` with `seconds_last: true`."),
+        ("0 0 7 * * * *", "write `0 7 * * *`."),
+        ("0 0 12 * * ?", "write `0 12 * * *`."),
+        ("0 15 10 ? * MON-FRI *", "write `15 10 * * MON-FRI`."),
+        ("0 7 ? * MON-FRI *", "write `0 7 * * MON-FRI`."),
+    ],
+)
+def test_a_line_from_another_scheduler_is_refused_with_the_way_to_write_it(cron, remedy):
+    with pytest.raises(InputError) as refused:
+        preview(cron, "UTC", None, None, 1)
+    assert remedy in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("cron", "first"),
+    [
+        ("* * * * * */3", "00:00:03"),
+        ("* * * * * *", "00:00:01"),
+        ("0 7 * * 1-5 30", "07:00:30"),
+        ("0 7 * * MON-FRI 0", "07:00:00"),
+        ("0 7 * * * 30 2026", "07:00:30"),
+        ("0 7 ? * THU", "07:00:00"),
+    ],
+)
+def test_a_line_with_one_reading_is_taken(cron, first):
+    (tick,) = preview(cron, "UTC", None, datetime(2026, 1, 1, tzinfo=UTC), 1)
+    assert tick.isoformat() == f"2026-01-01T{first}+00:00"
+
+
+def test_preview_takes_an_ambiguous_line_once_its_order_is_stated(perdure):
+    words = ["schedule", "preview", "0 7 * * * 5", "--after", "2026-01-01", "--count", "1"]
+    assert "ambiguous" in perdure.run(*words, status=2).stderr
+    assert perdure.json(*words, "--seconds-last") == ["2026-01-01T07:00:05+00:00"]

@@ -17,6 +17,7 @@ from perdure.core.errors import InputError
 from perdure.store import journal, runs
 from perdure.store.journal import Step, StepKey
 from perdure.triggers import events, outbox, roster
+from perdure.triggers.agent import Agent
 from perdure.triggers.cloudevents import Event
 
 SCOUT = {"kind": "persona", "name": "scout", "instructions": "Look."}
@@ -184,6 +185,17 @@ def test_ten_missed_ticks_make_one_run_and_one_record(desk):
     assert desk.messages() == [("alert", "lookout missed its schedule")]
 
 
+def test_a_stored_agent_with_an_ambiguous_schedule_still_fires_with_seconds_last(desk):
+    desk.apply()
+    with desk.services.database.write() as connection:
+        stored = Agent(name="lookout", pipeline="scout", triggers=[{"cron": "0 7 * * * 5"}])
+        roster.save(connection, "default", stored)
+    desk.store(roster.nudge, "lookout", ticked_until=now() - timedelta(days=1))
+    assert len(desk.advance()) == 1
+    assert f"{agents.agent_report(desk.services, 'default', 'lookout').next_wakeup:%T}" == "07:00:05"
+    assert desk.apply(triggers=[{"cron": "0 7 * * * 5", "seconds_last": True}])[-1].action == "updated"
+
+
 def test_a_backfill_runs_each_day_in_order_as_of_itself_and_delivers_nothing(desk):
     desk.apply(triggers=[{"cron": "0 7 * * 1-5"}])
     assert agents.backfill(desk.services, "default", "lookout", date(2025, 1, 3), date(2025, 1, 7)) == 3
@@ -207,6 +219,7 @@ def test_a_digest_leaves_at_its_deadline_and_names_what_is_outstanding(desk, fic
         ({"pipeline": ["scuot"]}, "Did you mean `scout`"),
         ({"triggers": [{"cron": "0 0 31 4 *"}]}, "never fire"),
         ({"triggers": [{"cron": "0 7 * * *", "timezon": "UTC"}]}, "Did you mean `timezone`"),
+        ({"triggers": [{"cron": "0 0 7 * * *"}]}, "is ambiguous"),
         ({"triggers": [{"every": "day"}]}, "one of the keys cron, event, earnings"),
         ({"triggers": [{"earnings": True}]}, "needs companies"),
         ({"subjects": [True]}, "Put it in quotes"),

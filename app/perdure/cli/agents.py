@@ -112,6 +112,9 @@ def preview(
     ] = None,
     count: Annotated[int, typer.Option(min=1, max=10_000)] = 5,
     calendar: Annotated[str | None, typer.Option(help="Only this exchange's trading days, such as XNYS.")] = None,
+    seconds_last: Annotated[
+        bool, typer.Option("--seconds-last", help="Confirm that the sixth field of an ambiguous line is the seconds.")
+    ] = False,
 ) -> None:
     """List the next times that a cron expression fires."""
     from perdure.triggers.cron import preview
@@ -120,7 +123,7 @@ def preview(
         start = datetime.fromisoformat(after.strip()) if after else None
     except ValueError:
         raise InputError(f"--after {after!r} is not a time. Write it as 2026-03-07T12:00:00-05:00.") from None
-    times = [each.isoformat() for each in preview(cron, tz, calendar, start, count)]
+    times = [each.isoformat() for each in preview(cron, tz, calendar, start, count, seconds_last=seconds_last)]
     emit(times, "\n".join(times))
 
 

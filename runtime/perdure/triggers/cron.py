@@ -22,6 +22,9 @@ HORIZON_YEARS = 9
 
 class Schedule(Frozen):
     cron: str = Field(max_length=200, description="Five fields, or six with seconds last.")
+    seconds_last: bool = Field(
+        default=False, description="Confirms the order of a line that would also be valid with seconds first."
+    )
     timezone: str = Field(default="UTC", description="An IANA name, such as America/New_York.")
     calendar: str | None = Field(default=None, description="Fire only on this exchange's trading days, such as XNYS.")
     jitter_seconds: float = Field(default=0, ge=0, le=86_400, description="Delay each tick by up to this long.")
@@ -36,6 +39,9 @@ class Schedule(Frozen):
         try:
             croniter(" ".join(fields))
         except (CroniterError, ValueError) as error:
+            if _expanded(_seconds_moved_last(fields)):
+                advice = _rewrite(fields).rstrip(".")
+                raise ValueError(f"this line has its seconds first, as in Quartz and Spring. {advice}") from None
             raise ValueError(
                 f"{str(error).rstrip('.')}. Give minute, hour, day, month and weekday, such as `0 7 * * 1-5`"
             ) from None
@@ -49,7 +55,15 @@ class Schedule(Frozen):
         return _zones()[name.lower()]
 
     def check(self) -> None:
-        """Refuse what can never fire. Not a validator, since it is slow and depends on the day."""
+        """Refuse a new schedule that is ambiguous or can never fire.
+
+        Not a validator: it is slow and depends on the day, and a schedule that is already stored must still load.
+        """
+        if not self.seconds_last and (other := _other_reading(self.cron.split())):
+            raise InputError(
+                f"`{self.cron}` is ambiguous. {other} If its sixth field is the seconds, add `seconds_last: true` to "
+                "the trigger, or give `schedule preview` the option --seconds-last."
+            )
         if next(self.ticks_after(now()), None) is None:
             days = f" on a trading day of {self.calendar}" if self.calendar else ""
             raise InputError(f"`{self.cron}` can never fire{days}. Check its day, month and weekday.")
@@ -103,10 +117,12 @@ class Schedule(Frozen):
                 times.set_current(datetime.combine(wall.date(), time(23, 59, 59)), force=True)
 
 
-def preview(cron: str, timezone: str, calendar: str | None, after: datetime | None, count: int) -> list[datetime]:
+def preview(
+    cron: str, timezone: str, calendar: str | None, after: datetime | None, count: int, *, seconds_last: bool = False
+) -> list[datetime]:
     """The next ticks. An `after` with no zone is in the schedule's."""
     try:
-        schedule = Schedule(cron=cron, timezone=timezone, calendar=calendar)
+        schedule = Schedule(cron=cron, seconds_last=seconds_last, timezone=timezone, calendar=calendar)
     except ValidationError as error:
         raise InputError(explain_all(error, Schedule)) from None
     schedule.check()
@@ -118,6 +134,58 @@ def preview(cron: str, timezone: str, calendar: str | None, after: datetime | No
             schedule.ticks_after(after if after.tzinfo else after.replace(tzinfo=ZoneInfo(schedule.timezone))), count
         )
     )
+
+
+def _other_reading(fields: list[str]) -> str | None:
+    """How to write the line if it comes from a scheduler that would fire it at other times, or None if it cannot."""
+    if len(fields) == 6 and "?" in fields and fields[5] == "*":
+        line = " ".join(fields[:5]).replace("?", "*")
+        return f"Its last field may be the year, as in EventBridge. For that, write `{line}`.{_weekday_note(fields[4])}"
+    if _may_have_seconds_first(fields):
+        return f"Its seconds may come first, as in Quartz and Spring. {_rewrite(fields)}"
+    return None
+
+
+def _may_have_seconds_first(fields: list[str]) -> bool:
+    moved = _expanded(_seconds_moved_last(fields))
+    if moved is None or moved == _expanded(fields):
+        return False
+    # With seconds first, `* * * * * */3` would be each second of every third weekday, which is nobody's schedule.
+    return not (fields[0] == "*" and "/" in fields[5])
+
+
+def _seconds_moved_last(fields: list[str]) -> list[str]:
+    """A line of six or seven fields with seconds first, in croniter's order. Empty for a line of another length."""
+    if len(fields) not in (6, 7):
+        return []
+    return [*fields[1:6], fields[0], *fields[6:]]
+
+
+def _rewrite(fields: list[str]) -> str:
+    """Say how to write a line whose seconds come first."""
+    moved = [field.replace("?", "*") for field in _seconds_moved_last(fields)]
+    if moved[6:] == ["*"]:
+        moved.pop()
+    if moved[5:] in (["0"], ["00"]):
+        moved.pop()
+    advice = f"For those times, write `{' '.join(moved)}`"
+    if _may_have_seconds_first(moved):
+        advice += " with `seconds_last: true`"
+    return f"{advice}.{_weekday_note(moved[4])}"
+
+
+def _weekday_note(weekday: str) -> str:
+    if any(character.isdigit() for character in weekday):
+        return " Here Monday is 1, where Quartz and EventBridge have 2; names such as MON mean the same everywhere."
+    return ""
+
+
+def _expanded(fields: list[str]) -> object | None:
+    """The values that each field stands for, or None if the line is not valid."""
+    try:
+        return croniter.expand(" ".join(fields))
+    except (CroniterError, ValueError):
+        return None
 
 
 def _readings(wall: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:
