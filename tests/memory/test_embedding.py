@@ -59,6 +59,15 @@ def test_nim_is_told_queries_from_passages_and_given_the_key(hosted, embeddings)
     assert sent == [("passage", "Bearer s3cret"), ("query", "Bearer s3cret")]
 
 
+@pytest.mark.parametrize(("kind", "variable"), [("openai", "OPENAI_API_KEY"), ("nim", "NVIDIA_API_KEY")])
+def test_a_vendors_key_is_not_sent_to_another_address(perdure, embeddings, kind, variable):
+    prices = {"e": {"input_per_mtok": 0, "output_per_mtok": 0}}
+    perdure.configure(embedders={"e": embeddings.settings(kind, api_key=None)}, memory={"main": HOSTED}, prices=prices)
+    (perdure.folder / "in.jsonl").write_text('{"text": "Debt fell."}')
+    perdure.run("memory", "import", "in.jsonl", **{variable: "the-vendors"})
+    assert {call["authorization"] for call in embeddings.calls} == {None}
+
+
 @pytest.mark.parametrize("kind", ["openai", "bedrock_titan"])
 def test_a_request_that_may_have_been_charged_is_sent_once(hosted, embeddings, kind):
     ledger = Ledger()

@@ -65,6 +65,24 @@ def item(user, **fields):
     return MemoryItem(user_id=user, **fields)
 
 
+async def test_a_vendors_key_is_not_sent_to_an_embedder_at_another_address(services, monkeypatch):
+    from nat.builder.workflow_builder import WorkflowBuilder
+    from nat.embedder import register  # noqa: F401
+    from nat.embedder.nim_embedder import NIMEmbedderModelConfig
+    from nat.embedder.openai_embedder import OpenAIEmbedderModelConfig
+
+    from perdure.nat.memory import EmbeddedMemoryConfig
+
+    monkeypatch.setenv("OPENAI_API_KEY", "the-vendors")
+    monkeypatch.setenv("NVIDIA_API_KEY", "the-vendors")
+    async with WorkflowBuilder() as builder:
+        for name, config in (("openai", OpenAIEmbedderModelConfig), ("nim", NIMEmbedderModelConfig)):
+            await builder.add_embedder(name, config(model_name=name, base_url=f"{services.url}/v1"))
+            editor = await builder.add_memory_client(name, EmbeddedMemoryConfig(embedder=name, collection=name))
+            await editor.add_items([item("ann", memory="Debt fell.")])
+    assert {(call["model"], call["authorization"]) for call in services.calls} == {("openai", None), ("nim", None)}
+
+
 async def test_each_user_adds_finds_and_removes_only_their_own(editor):
     said = [{"role": "user", "content": "I like green tea."}]
     items = [item("ann", conversation=said, tags=["diet"], metadata={"agent_id": "chef", "mood": None})]

@@ -13,6 +13,7 @@ from pydantic import HttpUrl
 
 from perdure.core.errors import SettingsError
 from perdure.llm.client import DEFAULT_MAX_TOKENS, DEFAULT_TIMEOUT_SECONDS, Client
+from perdure.llm.vendors import NVIDIA, OPENAI, Vendor
 
 WRAPPER_TYPE = "perdure"
 
@@ -22,12 +23,12 @@ EXTRA_KEYS = frozenset({"max_tokens", "request_timeout", "reasoning_effort", "na
 
 @register_llm_client(config_type=OpenAIModelConfig, wrapper_type=WRAPPER_TYPE)  # type: ignore[untyped-decorator]
 async def openai_client(config: OpenAIModelConfig, _builder: Builder) -> AsyncIterator[Client]:
-    yield _chat_completions(config, os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1", "OPENAI_API_KEY")
+    yield _chat_completions(config, OPENAI._replace(url=os.environ.get("OPENAI_BASE_URL") or OPENAI.url))
 
 
 @register_llm_client(config_type=NIMModelConfig, wrapper_type=WRAPPER_TYPE)  # type: ignore[untyped-decorator]
 async def nim_client(config: NIMModelConfig, _builder: Builder) -> AsyncIterator[Client]:
-    yield _chat_completions(config, "https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY")
+    yield _chat_completions(config, NVIDIA)
 
 
 @register_llm_client(config_type=AWSBedrockModelConfig, wrapper_type=WRAPPER_TYPE)  # type: ignore[untyped-decorator]
@@ -44,24 +45,19 @@ async def bedrock_client(config: AWSBedrockModelConfig, _builder: Builder) -> As
     )
 
 
-def _chat_completions(config: OpenAIModelConfig | NIMModelConfig, default_url: str, key_variable: str) -> Client:
+def _chat_completions(config: OpenAIModelConfig | NIMModelConfig, vendor: Vendor) -> Client:
     from perdure.llm.chat_completions import ChatCompletions
 
-    base_url = config.base_url or default_url
+    base_url = config.base_url or vendor.url
     try:
         HttpUrl(base_url)
     except ValueError:
         raise SettingsError(f"The `base_url` of {config.model_name} is not an http(s) URL. Check it.") from None
-    key = config.api_key.get_secret_value().strip() if config.api_key else None
-    if not key and base_url.rstrip("/") == default_url:  # A vendor's key is never offered to someone else's server.
-        key = os.environ.get(key_variable)
-    if key and not (key.isascii() and key.isprintable()):
-        raise SettingsError(f"The `api_key` of {config.model_name} holds characters that no key has. Copy it again.")
     options = {name: getattr(config, name, None) for name in ("temperature", "top_p", "seed", "reasoning_effort")}
     return ChatCompletions(
         model_name=config.model_name,
         base_url=base_url,
-        api_key=key,
+        api_key=vendor.key_for(config.model_name, base_url, config.api_key),
         verify=config.verify_ssl,
         sampling=_given(**options),
         **_limits(config),

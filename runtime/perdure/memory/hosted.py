@@ -1,7 +1,6 @@
 """Embedders that charge: Titan on Bedrock, and OpenAI-compatible and NIM endpoints."""
 
 import json
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
@@ -10,14 +9,12 @@ import httpx
 
 from perdure.core.errors import OutageError, PerdureError, RunError, SettingsError
 from perdure.core.metering import unbilled
+from perdure.llm.vendors import NVIDIA, OPENAI
 from perdure.memory.aws import AwsError, AwsService
 from perdure.memory.embedding import Role
 from perdure.memory.settings import EndpointSettings, TitanSettings
 
-_DEFAULTS = {
-    "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
-    "nim": ("https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY"),
-}
+_VENDORS = {"openai": OPENAI, "nim": NVIDIA}
 
 
 class Titan:
@@ -55,17 +52,11 @@ class Endpoint:
 
     @cached_property
     def _client(self) -> httpx.Client:
-        url, variable = _DEFAULTS[self._kind]
-        given = self._settings.api_key
-        key = (given.get_secret_value() if given else os.environ.get(variable, "")).strip()
-        if not (key.isascii() and key.isprintable()):
-            raise unbilled(
-                SettingsError(f"The api_key for {self.model} has characters that no key has. Copy it again.")
-            )
+        vendor = _VENDORS[self._kind]
+        base_url = self._settings.base_url or vendor.url
+        key = vendor.key_for(self.model, base_url, self._settings.api_key)
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return httpx.Client(
-            base_url=self._settings.base_url or url, headers=headers, timeout=httpx.Timeout(60, connect=5)
-        )
+        return httpx.Client(base_url=base_url, headers=headers, timeout=httpx.Timeout(60, connect=5))
 
     def send(self, texts: Sequence[str], role: Role) -> tuple[list[Any], int]:
         body: dict[str, Any] = {"model": self.billed_as, "input": list(texts), "encoding_format": "float"}
