@@ -117,7 +117,9 @@ def targets_in(scratch, *, real=False):
             mutations.tree,
             [(fiction / "company_tickers.json").read_bytes()],
         ),
-        "index": Target(lambda data: entries_of(decode(data, "index", windows_1252=True)), mutations.text, [INDEX.encode()]),
+        "index": Target(
+            lambda data: entries_of(decode(data, "index", windows_1252=True)), mutations.text, [INDEX.encode()]
+        ),
         "watchlist": Target(watchlist, mutations.text, [_csv(POSITIONS), *LISTS]),
         "watchlist-xlsx": Target(watchlist, mutations.workbook, [_xlsx(POSITIONS)]),
         "prices": Target(prices, mutations.text, exports + samples("none", "prices/*.csv")),

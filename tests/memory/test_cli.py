@@ -38,6 +38,13 @@ def run(tmp_path, monkeypatch):
     return invoke
 
 
+def test_a_line_with_an_unknown_key_for_its_user_is_not_shared(run, tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"text": "Sales rose."}\n{"text": "Ann is short.", "username": "ann"}')
+    with pytest.raises(InputError, match=r"Line 2 .*'username'"):
+        run("import in.jsonl")
+    assert run("search short --team default --json") == [[]]
+
+
 def test_import_then_search_gives_a_list_of_lists_with_the_given_ids(run, tmp_path):
     assert run("import in.jsonl --json") == {"lines": 3, "added": 3, "already_present": 0, "erased": 0}
     [[hit]] = run("search target --team desk --json")

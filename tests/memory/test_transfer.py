@@ -9,7 +9,7 @@ from perdure.memory.transfer import every_record, export_lines, given_id, import
 LINES = [
     {"id": "a", "text": "Target is $100.", "team": "desk", "subject": "target", "time": "2024-01-05T09:00:00+01:00"},
     {"id": "b", "text": "Target was $70 in Köln.\u2028", "team": "desk", "subject": "target", "time": "2022-01-05"},
-    {"id": 3, "text": "Ann is short.", "team": "desk", "user": "ann", "thread": 1, "mood": "wary"},
+    {"id": 3, "text": "Ann is short.", "team": "desk", "user": "ann", "thread": 1, "data": {"mood": "wary"}},
     {"id": "d", "text": "A long filing. " * 200, "team": "other", "user": None, "time": ""},
 ]
 
@@ -44,8 +44,16 @@ def test_import_keeps_every_line_once_however_the_file_was_saved(embedded, write
         ({"text": "x", "usr": "ann"}, "'user'"),
         ({"text": "x", "team": "Default"}, "--team 'Default'"),
         ({"text": "x", "user": {"$ne": ""}}, "user"),
+        ({"text": "x", "username": "ann"}, "unknown key 'username'. Rename it 'user'.*`data`"),
+        ({"text": "x", "private": True}, "unknown key 'private'"),
+        ({"text": "x", "metadata": {"user_id": "ann"}}, "unknown key 'metadata'"),
+        ({"text": "x", "owner": None}, "unknown key 'owner'"),
+        ({"text": "x", "user": "ann", "user_id": "bob"}, "two values for 'user_id'"),
+        ('{"text": "x", "user": "ann", "user": null}', "two values for 'user'"),
+        ({"text": "x", "user": " "}, "user"),
+        ({"text": "x", "is_shared": False}, "no owner"),
     ],
-    ids=range(8),
+    ids=range(16),
 )
 def test_a_bad_line_is_named_and_nothing_is_imported(embedded, write, line, named):
     with pytest.raises(InputError, match=f"Line 2 .*{named}"):
@@ -57,6 +65,12 @@ def test_a_bad_line_is_named_and_nothing_is_imported(embedded, write, line, name
 def test_a_time_with_one_reading_and_a_padded_name_are_understood(embedded, write, time):
     import_file(embedded, write([{"text": "Debt fell.", "team": " desk ", "time": time}]))
     assert embedded.list(Scope(team_id="desk"))[0].known_at.isoformat() == "2024-01-05T00:00:00+00:00"
+
+
+@pytest.mark.parametrize("owner", [{"user": "ann", "user_id": None}, {"user": "", "user_id": " ann "}])
+def test_either_name_for_the_user_keeps_a_line_private(embedded, write, owner):
+    import_file(embedded, write([{"text": "Ann is short.", **owner}]))
+    assert [record.owner for record in every_record(embedded)] == ["user:ann"]
 
 
 def test_export_and_import_round_trip_everything_between_back_ends(embedded, on_s3, write):

@@ -21,7 +21,7 @@ MAX_FILE_BYTES = 1024 * 2**20
 _PAGE = 500
 _FIELDS = {"team": "team_id", "user": "user_id", "agent": "agent_id", "time": "known_at"}
 _NAMES = {field: name for name, field in _FIELDS.items()}
-_KNOWN = sorted({*_FIELDS, *Scope.model_fields, *Draft.model_fields})
+_DRAFT_FIELDS = frozenset({*Scope.model_fields, *Draft.model_fields})
 _ID_IS_NUMBER = "id_is_number"
 # With a month in words there is one reading. 05/01/2024 has two, and is refused.
 _DATE_FORMS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
@@ -47,7 +47,7 @@ def import_file(
     records = []
     for where, line in _lines(path, MAX_FILE_BYTES):
         fields = _fields(line, where)
-        if "format" in fields and "key" in fields:
+        if _is_exported(fields):
             records.append(rehomed(Record.load(fields, where)))
         else:
             identity = {name: fields.pop(name) for name in Scope.model_fields if name in fields}
@@ -57,7 +57,12 @@ def import_file(
                     f"{where} names the team {scope.team_id!r}, whose memories {team!r} would never see. "
                     f"Write {team!r}, or give --team {scope.team_id!r} if that team is meant. Nothing was imported."
                 )
-            drafts[scope].append(_draft(fields, where))
+            draft = _draft(fields, where)
+            if not (draft.is_shared_in(scope) or scope.user_id or scope.agent_id):
+                raise InputError(
+                    f"{where} is private but has no owner. Give it a `user` or an `agent`. Nothing was imported."
+                )
+            drafts[scope].append(draft)
     total = len(records) + sum(map(len, drafts.values()))
     added, done, erased = 0, 0, len(memory.erased_among(records))
     for start in range(0, len(records), _PAGE):
@@ -122,8 +127,9 @@ def _lines(path: Path, max_bytes: int) -> Iterator[tuple[str, str]]:
 
 
 def _fields(line: str, where: str) -> dict[str, Any]:
+    """A line's values under the names of the record's fields. No key is ignored, since it may say whose the line is."""
     try:
-        value = json.loads(line)
+        value = json.loads(line, object_pairs_hook=lambda pairs: _agreeing(pairs, where))
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):
@@ -131,32 +137,55 @@ def _fields(line: str, where: str) -> dict[str, Any]:
             f'{where} is not a JSON object. Write one a line: {{"id": "1", "text": "...", "team": "default"}}. '
             "Nothing was imported."
         )
-    exact = "format" in value and "key" in value
-    return {_FIELDS.get(name, name): item for name, item in (value if exact else _plain(value)).items()}
+    if _is_exported(value):  # `Record.load` refuses its unknown keys, once it has checked the format.
+        pairs = list(value.items())
+    else:
+        _refuse_unknown(value, where)
+        pairs = list(_plain(value))
+    return _agreeing([(_FIELDS.get(name, name), item) for name, item in pairs], where)
 
 
-def _plain(fields: dict[str, Any]) -> dict[str, Any]:
+def _is_exported(fields: dict[str, Any]) -> bool:
+    return "format" in fields and "key" in fields
+
+
+def _agreeing(pairs: list[tuple[str, Any]], where: str) -> dict[str, Any]:
+    """As `dict`, but a later value may not replace a different one."""
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if fields.setdefault(name, value) != value:
+            also = f" (also written {_NAMES[name]!r})" if name in _NAMES else ""
+            raise InputError(f"{where} has two values for {name[:60]!r}{also}. Keep one. Nothing was imported.")
+    return fields
+
+
+def _refuse_unknown(names: Iterable[str], where: str) -> None:
+    for name in names:
+        if _FIELDS.get(name, name) in _DRAFT_FIELDS:
+            continue
+        if near := get_close_matches(name[:60].lower(), [*_FIELDS, *_DRAFT_FIELDS], n=1):
+            remedy = f"Rename it {_NAMES.get(near[0], near[0])!r} if that is meant, or else put it in `data`."
+        else:
+            remedy = "Rename it 'user' if it says whose private memory this is, or else put it in `data`."
+        raise InputError(f"{where} has the unknown key {name[:60]!r}. {remedy} Nothing was imported.")
+
+
+def _plain(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """Spreadsheets and databases write an absent value as null or "", and a name padded or as a number."""
-    present = {name: value for name, value in fields.items() if value is not None and value != ""}
-    return present | {
-        name: str(present[name]).strip()
-        for name in ("team", "user", "agent", "thread", "subject")
-        if type(present.get(name)) in (int, str)
-    }
+    for name, value in fields.items():
+        if value is None or value == "":
+            continue
+        is_name = _FIELDS.get(name, name) in ("team_id", "user_id", "agent_id", "thread", "subject")
+        if is_name and type(value) in (int, str):
+            value = str(value).strip()
+        yield name, value
 
 
 def _draft(fields: dict[str, Any], where: str) -> Draft:
-    others = {name: fields.pop(name) for name in list(fields) if name not in Draft.model_fields}
-    for name in others:
-        # A misspelt `user` would otherwise share a private memory with the whole team.
-        if near := get_close_matches(name.lower(), _KNOWN, 1, 0.75):
-            raise InputError(
-                f"{where} has the field {name!r}. Rename it {_NAMES.get(near[0], near[0])!r}, or put it in `data`."
-            )
     if type(fields.get("id")) is int:
-        fields["id"], others[_ID_IS_NUMBER] = str(fields["id"]), True
-    if others and isinstance(data := fields.get("data", {}), dict):
-        fields["data"] = others | data
+        fields["id"] = str(fields["id"])
+        if isinstance(data := fields.get("data", {}), dict):
+            fields["data"] = {_ID_IS_NUMBER: True} | data
     for name in ("known_at", "valid_from", "expires_at"):
         if name in fields:
             fields[name] = _time(fields[name], where)
