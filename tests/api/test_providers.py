@@ -56,7 +56,10 @@ async def test_an_answer_cut_in_the_middle_of_an_emoji_is_kept_and_said_to_be_cu
     assert "cut short" in report.reason
 
 
-@pytest.mark.parametrize(("status", "tried"), [(403, ["scripted", "spare"]), (503, ["scripted", "scripted", "spare"])])
+@pytest.mark.parametrize(
+    ("status", "tried"),
+    [(402, ["scripted", "spare"]), (403, ["scripted", "spare"]), (503, ["scripted", "scripted", "spare"])],
+)
 async def test_the_fallback_takes_over(ask, model, status, tried):
     model.script = lambda asked: Refuse(status) if asked.body["model"] == "scripted" else "Done."
     llms = {"main": model.llm(), "spare": model.llm(_type="nim", model_name="spare")}

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.command import wait_for
-from tests.support.scripted_model import call
+from tests.support.scripted_model import Refuse, call
 
 FORGETFUL = {"recall": 0, "capture": False}
 
@@ -100,3 +100,20 @@ def test_a_write_and_an_approval_survive_three_restarts(perdure, model):
     assert perdure.json("approvals", "approve", waiting["id"])[0]["status"] == "completed"
     assert (perdure.folder / "written").read_text() == "ws"
     assert len(model.requests) == 3
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [Refuse(429, "insufficient_quota"), Refuse(402), Refuse(400, "Your credit balance is too low")],
+    ids=lambda refusal: refusal.status,
+)
+def test_a_run_refused_for_lack_of_credit_costs_nothing_and_is_resumed(perdure, model, refusal):
+    perdure.configure(**model.settings())
+    perdure.apply(scout())
+    model.script = lambda asked: refusal
+    (failed,) = perdure.json("run", "scout", "Go.", status=1)
+    assert (failed["status"], float(failed["usd"]), len(model.requests)) == ("failed", 0, 1)
+    assert "Add credit" in failed["reason"]
+
+    model.script = lambda asked: "Done."
+    assert [(each["run_id"], each["status"]) for each in perdure.json("resume")] == [(failed["run_id"], "completed")]

@@ -8,7 +8,8 @@ PerdureError
 │   └── NewerFormatError
 ├── UnavailableError    something outside is down or full: retried, then the run fails and can be resumed
 │   ├── OutageError     the store or memory, without which nothing can go on: waited for
-│   └── DiskFullError   not retried
+│   ├── DiskFullError   not retried
+│   └── OutOfCreditError  not retried at once; also a RunError
 ├── RunError            the work cannot succeed as it stands: not retried
 ├── PausedError         the run must wait
 │   ├── BudgetError     for money
@@ -70,6 +71,19 @@ class DiskFullError(UnavailableError):
 
 class RunError(PerdureError):
     """Trying again would end the same way."""
+
+
+class OutOfCreditError(UnavailableError, RunError):
+    """A provider refuses until someone pays.
+
+    As with any refusal, the request is not repeated and a fallback takes over. As with anything that may pass, the run
+    fails as `unavailable`, so it can be resumed, and an agent tries it again later.
+    """
+
+    unbilled = True
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, retry_after=3600)  # Longer than a run waits.
 
 
 class PausedError(PerdureError):

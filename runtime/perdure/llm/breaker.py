@@ -27,6 +27,11 @@ class Breaker:
         with self._lock:
             self._failures, self._rest, self._closes_at = 0, FIRST_REST_SECONDS, 0.0
 
+    def rest(self) -> None:
+        """Open now, for the shortest rest, after a refusal that every other request would get too."""
+        with self._lock:
+            self._closes_at = max(self._closes_at, self._clock() + FIRST_REST_SECONDS)
+
     def failed(self) -> None:
         with self._lock:
             self._failures += 1

@@ -1,10 +1,11 @@
 """What a provider's client must do, and how its failures are told apart."""
 
+import re
 from email.utils import parsedate_to_datetime
 from typing import Any, Protocol
 
 from perdure.core.clock import now
-from perdure.core.errors import PerdureError, RunError, UnavailableError
+from perdure.core.errors import OutOfCreditError, PerdureError, RunError, UnavailableError
 from perdure.core.metering import unbilled
 from perdure.llm.messages import Prompt, Reply
 
@@ -13,10 +14,14 @@ DEFAULT_TIMEOUT_SECONDS = 120.0
 
 _REMEDIES = {
     401: "Check its `api_key` or credentials.",
-    402: "Add credit to the account.",
     403: "Check that these credentials may use this model.",
     404: "Check its `model_name` and `base_url`.",
 }
+# Providers that do not answer 402 say it in these words, under 400, 403 or 429. "Quota" alone may be a rate limit.
+_NO_CREDIT = re.compile(
+    r"insufficient[_ ](?:quota|credit|balance|funds)|credit balance is too low|out of credit|billing[_ ]hard[_ ]limit",
+    re.IGNORECASE,
+)
 
 
 class Client(Protocol):
@@ -40,11 +45,16 @@ class ThrottledError(UnavailableError):
     extra_attempts = 5
 
 
+def is_out_of_credit(status: int, detail: str) -> bool:
+    """Whether an error reply says that the account has no money left."""
+    return status == 402 or (status in (400, 403, 429) and bool(_NO_CREDIT.search(detail)))
+
+
 def http_failure(model: str, status: int, detail: str, retry_after: str | None) -> PerdureError:
     """Say whether an error reply is worth retrying, and whether it can have been charged for."""
     said = f"The model {model} answered {status}: {' '.join(detail.split())[:300].rstrip('.')}."
-    if status == 429 and "insufficient_quota" in detail:
-        return unbilled(RunError(f"{said} {_REMEDIES[402]}"))
+    if is_out_of_credit(status, detail):
+        return OutOfCreditError(f"{said} Add credit to the account, then run `perdure resume`.")
     if status == 429:
         return unbilled(ThrottledError(f"{said} Ask for a higher rate limit.", retry_after=_seconds(retry_after)))
     if status >= 500 or status in (408, 409, 424):

@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.core.errors import RunError, UnavailableError
+from perdure.core.errors import OutOfCreditError, RunError, UnavailableError
 from perdure.core.metering import unbilled
 from perdure.core.threads import in_thread
 from perdure.llm.breaker import Breaker
@@ -58,6 +58,9 @@ class Model:
     def send(self, call: Call) -> Reply:
         try:
             reply = self._within_deadline(call)
+        except OutOfCreditError:
+            self.breaker.rest()  # So that the next attempt goes to the fallback, if there is one.
+            raise
         except UnavailableError as error:
             if not isinstance(error, ThrottledError):
                 self.breaker.failed()

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 import httpx
 
-from perdure.core.errors import OutageError, PerdureError, RunError, SettingsError
+from perdure.core.errors import OutageError, OutOfCreditError, PerdureError, RunError, SettingsError
 from perdure.core.metering import unbilled
+from perdure.llm.client import is_out_of_credit
 from perdure.llm.vendors import NVIDIA, OPENAI
 from perdure.memory.aws import AwsError, AwsService
 from perdure.memory.embedding import Role
@@ -85,6 +86,8 @@ class Endpoint:
         # The body is left out because some services repeat the key in it.
         status = response.status_code
         said = f"The endpoint for {self.model} answered {status}."
+        if is_out_of_credit(status, response.text):
+            return OutOfCreditError(f"{said} Add credit to the account, then try again.")
         if status == 408 or status >= 500:
             return OutageError(f"{said} Try again later.")
         if status == 429:
