@@ -5,6 +5,7 @@ import pytest
 
 from perdure.equity.checkpoints import Remark
 from perdure.equity.commentary import objection, schema_for, task_for
+from perdure.equity.commentary.claims import judge
 from perdure.equity.fiction import FIRST_DAY
 from perdure.equity.stages import Assignment, synthesise
 from tests.support.shared import needs_shared
@@ -46,6 +47,10 @@ FALSE = [
     "Revenue rose 4% sequentially.",
     "Revenue rose 4%, sequentially.",
     "Revenue rose 30.9%.",
+    "Sequentially, revenue rose 4%.",
+    "Compared with last quarter, revenue rose 4%.",
+    "Revenue rose, and the shares rose 4%.",
+    "Revenue rose, and AAPL rose 4%.",
     "Revenue rose 4 points.",
     "Revenue rose $124.3 billion.",
     "Revenue rose to $4.7 billion.",
@@ -91,6 +96,43 @@ FALSE = [
     'The chief executive said "demand is strong".',
     "Revenue rose, see https://example.com or ![x](y).",
 ]
+CITED = [
+    "Revenue rose.",
+    "Revenue rose 4.0% to $124,300m.",
+    "In the first quarter of fiscal 2025, net sales were $124.3bn, up from $119.6bn a year earlier.",
+    "Apple's revenue rose four percent, and net income climbed 7.1% to $36.3 billion.",
+    "Compared with last quarter, revenue rose 30.9%.",
+    "Revenue growth was 4.0%.",
+    "Net income more than doubled on the quarter.",
+    "Diluted EPS was $2.40, compared with $2.18 a year ago.",
+]
+UNCITED = [
+    "The stock is at its low.",
+    "The shares fell.",
+    "The company is up.",
+    "Revenue was weak.",
+    "Revenue soared.",
+    "Revenue rose again.",
+    "Revenue rose sharply.",
+    "Revenue rose by a quarter.",
+    "Revenue rose for the full year.",
+    "Revenue may rise.",
+    "Revenue rose?",
+    "Services revenue rose.",
+    "One-time revenue rose.",
+    "Revenue growth increased.",
+    "Revenue growth was 4.0%, up from a year ago.",
+    "Revenue rose more than net income.",
+    "Revenue and debt rose.",
+    "Net income rose from a loss.",
+    "Net income rose because revenue rose.",
+    "Revenue rose 4.0%, faster than net income rose.",
+    "Revenue rose 4.0%, driven by strong demand.",
+    "Revenue rose 4.0%, and the stock is at its low.",
+    "Revenue rose 4.0%; the stock is at its low.",
+    "Revenue rose 4.0%, and the shares fell.",
+    "Revenue was a healthy $124,300m.",
+]
 
 
 def answer(text, ids=("E1", "E2", "E3", "E4")):
@@ -107,6 +149,33 @@ def test_honest_claims_pass_and_false_ones_do_not(desk, real):
     stages = covered(desk, real, "AAPL", "2025-02-15")
     assert {text: fault for text in HONEST if (fault := objection(answer(text), *stages))} == {}
     assert [text for text in FALSE if not objection(answer(text), *stages)] == []
+
+
+@needs_shared
+def test_a_sentence_is_cited_only_if_every_word_of_it_was_checked(desk, real):
+    research, _ = covered(desk, real, "AAPL", "2025-02-15")
+    claims = {text: judge(answer(text), research).passed[0] for text in CITED + UNCITED}
+    assert [text for text, claim in claims.items() if text in [each.text for each in claim.checked]] == CITED
+    assert [claim.view for claim in claims.values() if claim.view] == UNCITED
+    (figure,) = claims["Revenue rose 4.0%, driven by strong demand."].checked
+    assert figure.text.startswith("revenue: $124,300m in FY2025 Q1") and not claims[UNCITED[0]].checked
+    last_quarter = next(f for f in research.accounts.figures if f.key == "revenue:FY2024 Q4")
+    assert last_quarter.terms[0].accession in claims[CITED[4]].checked[0].accessions
+
+
+def test_a_citation_is_of_the_evidence_that_was_used_and_a_part_of_a_passage_is_shown_whole(desk, open_at, folder):
+    research, _ = covered(desk, open_at(folder), "QUILL", FIRST_DAY)
+    passage = Remark(text="We cannot say that demand is firm. Orders vary.", accessions=("release",))
+    research = research.model_copy(update={"guidance": (passage,)})
+
+    def parts(text):
+        (claim,) = judge(answer(text, ["E1", "G1"]), research).passed
+        return [(each.text, "release" in each.accessions) for each in claim.checked], claim.view
+
+    whole, part = f"Management says “{passage.text}”", 'Management says "demand is firm".'
+    assert parts(f"{whole} Revenue rose.") == ([(whole, True), ("Revenue rose.", False)], "")
+    assert parts(part) == ([(f"“{passage.text}”", True)], part)
+    assert parts("Revenue rose. That is rare.") == ([("Revenue rose.", False)], "Revenue rose. That is rare.")
 
 
 @needs_shared
@@ -142,7 +211,7 @@ def test_only_verified_claims_are_passed_on_and_printed(desk, open_at, folder):
 
     assignment = Assignment(run_id="r", team="team", symbol="QUILL", as_of=date(2025, 10, 20), inputs_digest="")
     note = synthesise(assignment, *stages, {"synthesis": given}).markdown
-    assert r"- Revenue rose \*nicely\*. ([" in note and "987" not in note
+    assert "- Revenue rose \\*nicely\\*.\n" in note and "987" not in note
     assert "Written by a language model" in note and "2 claims failed the check" in note
     note = synthesise(assignment, *stages, {"synthesis": given}, "The budget is spent.").markdown
     assert "without commentary.** The budget is spent." in note and "nicely" not in note

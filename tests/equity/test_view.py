@@ -48,6 +48,19 @@ def test_a_models_verdict_needs_a_true_claim_and_changes_only_on_new_evidence(de
     assert "was supported" in cover(NEW_FILING_DAY, "3", saying("weakened", "Revenue rose.")).markdown
 
 
+def test_a_verdict_that_was_stored_with_a_citation_is_carried_on_without_it(desk, open_at, folder):
+    view = View(ticker="QUILL", thesis=["It is cheap"])
+    state = desk.cover(open_at(folder), "QUILL", FIRST_DAY, view=view).state
+    stored = {"point": "It is cheap", "verdict": "supported", "text": "The stock is at its low.", "by_model": True}
+    ((subject, note),) = desk.notes.items()
+    state["verdicts"] = [stored | {"accessions": state["accessions"][-1:]}]
+    desk.notes[subject] = note.model_copy(update={"state": state})
+
+    note = desk.cover(open_at(folder), "QUILL", FIRST_DAY, inputs="changed", view=view).markdown
+
+    assert "opinion: “It is cheap”\n  - The model's view, not checked: The stock is at its low.\n" in note
+
+
 @pytest.mark.parametrize(
     ("passages", "ends"),
     [

@@ -24,8 +24,9 @@ def ask(
 ) -> None:
     """Answer a question on a company from its filings and from memory, with citations."""
     from perdure.cli.foreground import drive
-    from perdure.control.asking import PERSONA, Inquiry
-    from perdure.control.starting import check_pipeline, start_pipeline
+    from perdure.control.answering import PERSONA
+    from perdure.control.asking import Inquiry
+    from perdure.control.starting import check_pipeline
     from perdure.core.clock import today
 
     day = past_date(as_of) or today()
@@ -35,9 +36,7 @@ def ask(
             answer = inquiry.answer()
         else:
             check_pipeline(services, team, [PERSONA])
-            (result,) = drive(
-                services, lambda queue: start_pipeline(services, queue, [PERSONA], [inquiry.task], team=team)
-            )
+            (result,) = drive(services, inquiry.start)
             reason = None if result.status == "completed" else f"{result.status}: {result.reason}"
             answer = inquiry.answer(result.output, result.run_id, reason)
     emit(answer, lambda: _show(answer))
@@ -47,14 +46,17 @@ def ask(
 
 
 def _show(answer: "Answer") -> None:
+    from perdure.control.answering import Cited
+
     say(f"{answer.company} ({answer.ticker}), as of {answer.as_of}. Latest period: {answer.period} ({answer.basis}).")
-    if not answer.claims:
+    if not (answer.claims or answer.views):
         say("The model gave no answer that could be checked." if answer.run_id else "No model was asked.")
     if answer.dropped:
         say(f"Claims that failed the check and were dropped: {answer.dropped}.")
     numbers: dict[str, int] = {}
     for title, entries in (
-        ("A model's answer; its numbers and quotations were checked, and its opinions were not", answer.claims),
+        ("From a model's answer, checked against the filings", answer.claims),
+        ("The model's view, not checked", [Cited(text=text, sources=()) for text in answer.views]),
         ("From the filings", answer.evidence),
         ("From memory", answer.memories),
     ):
@@ -62,5 +64,5 @@ def _show(answer: "Answer") -> None:
             say(f"\n{title}:")
         for each in entries:
             marks = "".join(f"[{numbers.setdefault(source, len(numbers) + 1)}]" for source in each.sources)
-            say(f"- {each.text} {marks}")
+            say(f"- {each.text} {marks}".rstrip())
     say("".join(f"\n[{number}] {source}" for source, number in numbers.items()))

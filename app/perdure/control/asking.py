@@ -7,31 +7,27 @@ from perdure.activities.casting import BUILT_IN
 from perdure.activities.services import Services
 from perdure.budget.accounts import Payer
 from perdure.budget.caps import Budget
+from perdure.control.answering import GROUNDS, PERSONA, Checked, Cited, cited
+from perdure.control.starting import start_pipeline
 from perdure.core.clock import end_of
 from perdure.core.errors import InputError
-from perdure.core.model import Frozen
 from perdure.core.names import check_name
 from perdure.core.text import one_line, storable
 from perdure.equity.analysis.panel import panel_of
 from perdure.equity.commentary import schema_for
-from perdure.equity.commentary.claims import judge
-from perdure.equity.commentary.question import evidence_for, task_of
+from perdure.equity.commentary.question import Grounds, evidence_for, task_of
 from perdure.equity.stages import Assignment, research
 from perdure.memory.record import Filter, Scope
 from perdure.personas import versions
 from perdure.personas.persona import MAIN_MODEL, MemoryPolicy, Persona
+from perdure.store import checkpoints
+from perdure.store.runs import Run
 
-PERSONA = "ask"
 MAX_QUESTION = 1000
 _MOST_RECALLED = 4
 
 
-class Cited(Frozen):
-    text: str
-    sources: tuple[str, ...]
-
-
-class Answer(Frozen):
+class Answer(Checked):
     ticker: str
     company: str
     as_of: date
@@ -39,8 +35,6 @@ class Answer(Frozen):
     basis: str
     evidence: tuple[Cited, ...]
     memories: tuple[Cited, ...]
-    claims: tuple[Cited, ...] = ()
-    dropped: int = 0
     run_id: str | None = None
     # Why the run gave no answer.
     reason: str | None = None
@@ -90,29 +84,25 @@ class Inquiry:
                 versions.save(connection, self._team, persona, BUILT_IN)
         return MAIN_MODEL in declared
 
+    def start(self, queue: str) -> list[Run]:
+        """The run keeps the evidence, so that whichever process finishes it can verify the answer."""
+        (run,) = start_pipeline(self._services, queue, [PERSONA], [self.task], team=self._team)
+        grounds = Grounds(research=self._research, evidence=self._evidence)
+        checkpoints.once(self._services.database, run.id, GROUNDS, Grounds, lambda: grounds)
+        return [run]
+
     def answer(self, output: Any = None, run_id: str | None = None, reason: str | None = None) -> Answer:
-        """`output` is the run's. Only its claims that pass the verifier are kept."""
+        """`output` is the run's, which has been through the verifier."""
         company = self._research.company
-        passed, faults = ([], []) if output is None else judge(output, self._research, self._evidence)
-
-        def cited(text: str, accessions: list[str]) -> Cited:
-            return Cited(text=text, sources=tuple(map(company.cite, dict.fromkeys(accessions))))
-
         return Answer(
+            **(output or {}),
             ticker=company.ticker,
             company=company.name,
             as_of=self._as_of,
             period=panel_of(self._research).latest.label,
             basis=self._research.basis,
-            evidence=tuple(
-                cited(each.text if each.metric else f"“{each.text}”", list(each.accessions))
-                for each in self._evidence.values()
-            ),
+            evidence=cited((each.remark for each in self._evidence.values()), company),
             memories=self._memories,
-            claims=tuple(
-                cited(claim.text, [one for each in claim.cited for one in each.accessions]) for claim in passed
-            ),
-            dropped=len(faults),
             run_id=run_id,
             reason=reason,
         )

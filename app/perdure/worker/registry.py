@@ -13,6 +13,7 @@ from perdure.activities.messages import COVERAGE
 from perdure.activities.services import Services
 from perdure.activities.stages import Stages
 from perdure.activities.tool_steps import ToolSteps
+from perdure.control import answering
 from perdure.store.workers import MAINTENANCE_QUEUE
 from perdure.worker.chores import Chores
 from perdure.workflows.agent import AgentWorkflow
@@ -44,7 +45,7 @@ def activities(services: Services, queue: str) -> list[Callable[..., Any]]:
         return Chores(services).definitions()
     groups: list[Activities] = [
         Lifecycle(services),
-        Stages(services, {COVERAGE: Commentary(services)}),
+        Stages(services, {COVERAGE: Commentary(services), answering.PERSONA: answering.Answering(services)}),
         ToolSteps(services),
         Coverage(services),
         Agents(services),

@@ -7,8 +7,9 @@ from perdure.core.errors import InputError
 from perdure.core.text import one_line
 from perdure.equity.analysis.panel import panel_of
 from perdure.equity.checkpoints import Research
+from perdure.equity.commentary.assertion import UnverifiedError
+from perdure.equity.commentary.citing import Claim, parted
 from perdure.equity.commentary.evidence import Evidence, evidence_of
-from perdure.equity.commentary.verifier import fault_in
 
 STAGES = ("research", "analysis", "synthesis")
 MOST_CLAIMS = 4
@@ -18,11 +19,6 @@ CLAIM = {
     "text": {"type": "string", "minLength": 1, "maxLength": _LONGEST},
     "evidence": {"type": "array", "items": {"type": "string", "maxLength": 12}, "minItems": 1, "maxItems": _MOST_CITED},
 }
-
-
-class Claim(NamedTuple):
-    text: str
-    cited: tuple[Evidence, ...]
 
 
 class Verdict(NamedTuple):
@@ -44,26 +40,29 @@ def judge(answer: Any, research: Research, evidence: dict[str, Evidence] | None 
     known = evidence_of(research, panel) if evidence is None else evidence
     verdict = Verdict([], [])
     for number, entry in enumerate(claims, 1):
-        claim = _read(entry, known) if number <= MOST_CLAIMS else f"an answer may have only {MOST_CLAIMS} claims"
-        fault = claim if isinstance(claim, str) else fault_in(claim.text, claim.cited, panel, research.company)
-        if fault:
+        try:
+            if number > MOST_CLAIMS:
+                raise UnverifiedError(f"an answer may have only {MOST_CLAIMS} claims")
+            claim = parted(*_read(entry, known), panel, research.company)
+        except UnverifiedError as fault:
             verdict.faults.append(f"Claim {number}: {fault}.")
-        elif isinstance(claim, Claim) and all(claim.text != other.text for other in verdict.passed):
-            verdict.passed.append(claim)
+        else:
+            if all(claim.text != other.text for other in verdict.passed):
+                verdict.passed.append(claim)
     return verdict
 
 
-def _read(entry: Any, known: dict[str, Evidence]) -> Claim | str:
+def _read(entry: Any, known: dict[str, Evidence]) -> tuple[str, tuple[Evidence, ...]]:
     text, ids = (entry.get("text"), entry.get("evidence")) if isinstance(entry, dict) else (None, None)
     if not (isinstance(text, str) and isinstance(ids, list) and 0 < len(ids) <= _MOST_CITED):
-        return f'it needs "text", and one to {_MOST_CITED} ids as "evidence"'
+        raise UnverifiedError(f'it needs "text", and one to {_MOST_CITED} ids as "evidence"')
     # A grammar stops a string at the limit, wherever in a number or a thought that falls.
     if len(text) > _LONGEST or (len(text) == _LONGEST and not text.endswith(".")):
-        return f"it must end within {_LONGEST} characters"
+        raise UnverifiedError(f"it must end within {_LONGEST} characters")
     text = "".join(char for char in " ".join(text.split()) if not unicodedata.category(char).startswith("C"))
     names = list(dict.fromkeys(str(name).strip(" []").upper() for name in ids))
     if unknown := [name for name in names if name not in known]:
-        return f"there is no evidence {one_line(unknown[0], 20)!r}; the ids are {', '.join(known)}"
+        raise UnverifiedError(f"there is no evidence {one_line(unknown[0], 20)!r}; the ids are {', '.join(known)}")
     if len(text.split()) < 2:
-        return "it is not a sentence"
-    return Claim(text, tuple(known[name] for name in names))
+        raise UnverifiedError("it is not a sentence")
+    return text, tuple(known[name] for name in names)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from perdure.equity.analysis.panel import Panel, too_coarse
-from perdure.equity.checkpoints import Research
+from perdure.equity.checkpoints import Remark, Research
 from perdure.equity.figures.calendar import Period
 from perdure.equity.wording import name_of, percent, points
 
@@ -28,6 +28,11 @@ class Evidence(NamedTuple):
     metric: str | None = None
     values: tuple[tuple[Period, float], ...] = ()
     estimate: bool = False
+
+    @property
+    def remark(self) -> Remark:
+        """As it is shown to a reader."""
+        return Remark(text=self.text if self.metric else f"“{self.text}”", accessions=self.accessions)
 
     def value(self, period: Period | None) -> float | None:
         return dict(self.values).get(period) if period else None
@@ -72,5 +77,5 @@ def measured(name: str, metric: str, panel: Panel) -> Evidence | None:
             elif pair.growth is not None and not too_coarse(metric, pair) and "about" not in text:
                 text += f" ({way} {percent(abs(pair.growth))} {comparison})"
     figures = [figure for period, _ in values if (figure := panel.figure(source, period))]
-    accessions = tuple(dict.fromkeys(term.accession for figure in figures[:2] for term in figure.terms))
+    accessions = tuple(dict.fromkeys(term.accession for figure in figures for term in figure.terms))
     return Evidence(name, text, accessions, metric, tuple(values), any(figure.estimate for figure in figures))

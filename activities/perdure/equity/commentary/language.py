@@ -114,6 +114,23 @@ PLAIN = (MOVES | ROUGHLY) | _words(
     "sharply slightly modestly strongly steeply further again strong solid modest sharp slight healthy weak robust "
     "swung turned made earned held remained representing marking saw shows showed edged moved went or shares"
 )
+OWNERS = _words("company company's group firm bank shares")
+# Of the plain words, those that add nothing to what is verified. The others judge ("healthy"), give a size ("soared"),
+# tell of other periods ("again", "recovered") or narrow a metric ("current", "some").
+NEUTRAL = FLAT | _words(
+    "up rose rise rises risen grew grow grows grown growth increased increase increases climbed gained higher expanded "
+    "expansion widened advanced larger down fell fall falls fallen declined decline declines decreased decrease "
+    "decreases dropped drop shrank shrunk lower contracted contraction narrowed reduced reduction smaller "
+    "about around roughly approximately ~ ≈ the a an its their this it company company's s was were is are has had "
+    "have of in at to by for on during total totalled totaled totalling totaling reported reports posted recorded "
+    "delivered generated reached reaching came stood stands amounted ended gaap consolidated quarterly quarter "
+    "quarter's period latest fiscal also however meanwhile made earned moved went"
+)
+ATTRIBUTING = _words(
+    "quotation the company company's management it its release report filing says said states stated writes wrote that "
+    "in according to"
+)
+_COORDINATING = _words(", ( ) — - and but while whereas with")
 UNCHECKABLE = re.compile(
     r"(?:hundred|thousand|[mb]illion|trillion|dozen|tenth|third|fourth|fifth|sixth|seventh|eighth|ninth|digit|teen)s?"
     r"|half|twice|thrice|tens|quarters|\w+fold|percent|%|record|highest|lowest|consecutive"
@@ -155,6 +172,14 @@ def sentences(text: str) -> Iterator[list[list[Token]]]:
         else:
             clauses[-1].append(Token("word" if kind == "number" else kind, match[0]))
     yield list(filter(None, clauses))
+
+
+def relates(text: str) -> bool:
+    """Whether it does more with its clauses than list them: gives a cause, ranks one against another, or asks."""
+    return any(
+        match[0] == "?" or (match.lastgroup == "pause" and match[0].strip() not in _COORDINATING)
+        for match in _TOKEN.finditer(text.lower())
+    )
 
 
 def _number(match: re.Match[str]) -> Number:

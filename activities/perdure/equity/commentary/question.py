@@ -7,7 +7,7 @@ from datetime import date
 
 from perdure.core.errors import InputError, UnavailableError
 from perdure.equity.analysis.panel import panel_of
-from perdure.equity.checkpoints import Research
+from perdure.equity.checkpoints import Research, Versioned
 from perdure.equity.commentary import language
 from perdure.equity.commentary.evidence import Evidence, measured
 from perdure.equity.commentary.tasks import RULES
@@ -28,6 +28,13 @@ _SENTENCE_END = re.compile(r"(?<=[a-z0-9%)][.!?]) (?=[A-Z“\"])")
 _MOST_PASSAGES = 5
 _LONGEST = 500
 _HEADING_WORDS = 5
+
+
+class Grounds(Versioned):
+    """What an answer is verified against."""
+
+    research: Research
+    evidence: dict[str, Evidence]
 
 
 def evidence_for(question: str, research: Research, edgar: Edgar, as_of: date) -> dict[str, Evidence]:

@@ -19,7 +19,7 @@ _ASKED = {
 RULES = (
     f'Answer in JSON with up to {MOST_CLAIMS} "claims", each with a short "text" and the ids of its "evidence". '
     "Every number is checked. Copy numbers from the evidence that you cite, name the metric before its number, "
-    "and keep opinion in a sentence with no number. Quote guidance whole and exactly, in double quotes. "
+    "and keep causes and opinion in a sentence with no number. Quote guidance whole and exactly, in double quotes. "
     "Use no outside facts."
 )
 _THESIS = (
@@ -54,7 +54,7 @@ def task_for(stage: str, research: Research, analysis: Analysis | None, answers:
     while sum(map(len, earlier)) > _MOST_PASSED_ON:
         earlier.pop()
     if earlier:
-        lines += ["Checked claims of earlier stages:", *earlier]
+        lines += ["Claims of earlier stages, whose numbers were checked and whose opinions were not:", *earlier]
     points = open_points(research) if stage == STAGES[-1] else []
     thesis = [_THESIS, *(f"{number}. {_data(point)}" for number, point in enumerate(points, 1))] if points else []
     return "\n".join([*lines, "", _ASKED[stage], RULES, *thesis])

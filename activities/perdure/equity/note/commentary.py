@@ -1,14 +1,16 @@
-"""The part of a note that a model wrote."""
+"""The parts of a note that a model wrote. Only what the verifier checked has a citation."""
 
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from perdure.equity.checkpoints import Research
-from perdure.equity.commentary.claims import STAGES, Claim, judge
+from perdure.equity.checkpoints import Remark, Research
+from perdure.equity.commentary.citing import Claim, checked_in, views_in
+from perdure.equity.commentary.claims import STAGES, judge
 from perdure.equity.note.links import Links, plain
 
-_MOST_CITED = 4
+_CHECKED = "Checked against the filings"
+_VIEW = "The model's view, not checked"
 
 
 class Commentary(NamedTuple):
@@ -24,11 +26,15 @@ class Commentary(NamedTuple):
         dropped += "was dropped." if self.dropped == 1 else "were dropped."
         if not self.claims:
             return ["## Commentary", f"*A language model was asked, and left nothing to show. {dropped}*"]
+        blocks = ["## Commentary"]
+        if checked := checked_in(self.claims):
+            blocks += [f"**{_CHECKED}:**", "\n".join(f"- {_cited(each, links)}" for each in checked)]
+        if views := views_in(self.claims):
+            blocks += [f"**{_VIEW}:**", "\n".join(f"- {_escaped(each)}" for each in views)]
         return [
-            "## Commentary",
-            "\n".join(_line(claim, links) for claim in self.claims),
-            "*Written by a language model. Its numbers and quotations were checked against the cited filings; its "
-            f"opinions were not. {dropped}*",
+            *blocks,
+            "*Written by a language model. Figures, their directions and quotations were checked against the filings; "
+            f"causes, judgements and all else are the model's view, and have no source. {dropped}*",
         ]
 
 
@@ -38,7 +44,16 @@ def commentary_of(research: Research, answers: Mapping[str, Any]) -> Commentary:
     return Commentary(claims, sum(len(verdict.faults) for verdict in verdicts), bool(verdicts))
 
 
-def _line(claim: Claim, links: Links) -> str:
-    accessions = list(dict.fromkeys(accession for each in claim.cited for accession in each.accessions))
-    text = re.sub(r"^[-+]|~", r"\\\g<0>", plain(claim.text))
-    return f"- {text}{links.citing(accessions[:_MOST_CITED])}"
+def grounds(claim: Claim, links: Links) -> str:
+    """A list to nest under a model's verdict, so that no citation stands beside the verdict itself."""
+    lines = [f"{_CHECKED}: {_cited(each, links)}" for each in claim.checked]
+    lines += [f"{_VIEW}: {_escaped(claim.view)}"] if claim.view else []
+    return "".join(f"\n  - {line}" for line in lines)
+
+
+def _cited(remark: Remark, links: Links) -> str:
+    return _escaped(remark.text) + links.citing(remark.accessions)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"^[-+]|~", r"\\\g<0>", plain(text))

@@ -1,10 +1,12 @@
 """The sections that a note has only when there is something to say."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from perdure.equity.analysis.panel import Panel
 from perdure.equity.checkpoints import Flag, Market, Point, Remark, Research, Standing
+from perdure.equity.commentary.thesis import Opinion
+from perdure.equity.note.commentary import grounds
 from perdure.equity.note.links import Links, plain
 from perdure.equity.wording import name_of
 
@@ -39,10 +41,12 @@ def adjusted(panel: Panel, research: Research, links: Links) -> str:
     return f"From the release, in the company's own measures: {'; '.join(pairs)}.{links.citing([research.adjusted_in])}"
 
 
-def own_view(research: Research, standings: Sequence[Standing], links: Links) -> list[str]:
+def own_view(
+    research: Research, tested: Sequence[Standing], opinions: Mapping[str, Opinion], links: Links
+) -> list[str]:
     if research.view is None:
         return []
-    found = {each.point: each for each in standings}
+    found = {point: each.standing for point, each in opinions.items()} | {each.point: each for each in tested}
     before = research.prior.thesis if research.prior else {}
     lines = []
     for point in (each.point for each in research.view.thesis):
@@ -50,7 +54,10 @@ def own_view(research: Research, standings: Sequence[Standing], links: Links) ->
         verdict = standing.verdict if standing else "untested"
         asides = ["in a model's opinion"] * bool(standing and standing.by_model)
         asides += [f"was {before[point]}"] if before.get(point, verdict) != verdict else []
-        said = f" {remark(standing, links)}" if standing else ""
+        if standing and standing.by_model:
+            said = grounds(opinions[point].claim, links)
+        else:
+            said = f" {remark(standing, links)}" if standing else ""
         lines.append(f"**{verdict.capitalize()}**{''.join(f', {each}' for each in asides)}: “{_text(point)}”{said}")
     return bullets("Your view", [*lines, *(f"**Open:** {_text(each)}" for each in research.view.questions)])
 

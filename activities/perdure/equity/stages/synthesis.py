@@ -45,7 +45,8 @@ def synthesise(
     title = f"{company.name} ({company.ticker}): {panel.latest.label}{_marked(research)}"
     summary = _summary(panel)
     verdicts = standing_verdicts(research) | verdicts_in({} if setback else answers.get("synthesis"), research)[0]
-    standings, leading = [*verdicts.values(), *analysis.standings], analysis.points[:POINTS_IN_NOTE]
+    standings = [*(each.standing for each in verdicts.values()), *analysis.standings]
+    leading = analysis.points[:POINTS_IN_NOTE]
     is_grave = any(flag.weight >= GRAVE for flag in analysis.flags)
     blocks = [
         f"# {plain(title)}",
@@ -63,7 +64,7 @@ def synthesise(
         _points(panel, leading, links),
         *sections.red_flags(() if is_grave else analysis.flags, leading, links),
         *sections.bullets("Against expectations", (sections.remark(each, links) for each in analysis.expectations)),
-        *sections.own_view(research, standings, links),
+        *sections.own_view(research, analysis.standings, verdicts, links),
         *_guidance(research, links),
         *sections.market(research.market, links),
         *_since(research, analysis, links),
@@ -102,7 +103,7 @@ def _notice(assignment: Assignment, research: Research, analysis: Analysis) -> D
         title,
         blocks,
         summary_of(notice),
-        [*standing_verdicts(research).values(), *analysis.standings],
+        [*(each.standing for each in standing_verdicts(research).values()), *analysis.standings],
     )
 
 
