@@ -58,6 +58,16 @@ def test_an_alarming_filing_is_news_once_and_not_before_its_day(desk, open_at, f
     assert desk.cover(edgar, "QUILL", day + timedelta(400)) is None
 
 
+def test_a_flag_says_all_that_its_item_covers_and_is_no_news_under_another_title(desk, open_at, folder):
+    list_filing(folder, "8-K", NEW_FILING_DAY, "5.02,3.01")
+    note = desk.cover(open_at(folder), "QUILL", NEW_FILING_DAY)
+    assert "**Change in officers, directors or their pay.**" in note.markdown and "move of listing" in note.headline
+    ((subject, kept),) = desk.notes.items()
+    keys = [f"Old title:{key.partition(':')[2]}" if "flag-" in key else key for key in kept.state["flags"]]
+    desk.notes[subject] = kept.model_copy(update={"state": kept.state | {"flags": keys}})
+    assert "Red flag" not in desk.cover(open_at(folder), "QUILL", NEW_FILING_DAY, inputs="changed").headline
+
+
 def test_an_adjusted_figure_comes_from_the_column_of_its_gaap_figure_or_not_at_all():
     rows = [
         ("Diluted EPS", "0.90", "(0.25)"),

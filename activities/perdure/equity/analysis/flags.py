@@ -34,7 +34,10 @@ def red_flags(panel: Panel, research: Research, as_of: date) -> tuple[Flag, ...]
 
 
 def unseen(flags: Sequence[Flag], prior: NoteState | None) -> list[Flag]:
-    return [flag for flag in flags if prior is None or flag.key not in prior.flags]
+    """A filing that the last note knew of is no news, whatever its flag was called then."""
+    if prior is None:
+        return list(flags)
+    return [flag for flag in flags if flag.key not in prior.flags and flag.accessions[0] not in prior.alarming]
 
 
 def _filed(filings: Sequence[Filing], prior: NoteState | None, as_of: date) -> Iterator[Flag]:

@@ -19,10 +19,20 @@ _BY_ITEM = {
     "4.02": Alarm(
         "Non-reliance", "Item 4.02, that earlier accounts or an audit report should not be relied on", 15, 365
     ),
-    "3.01": Alarm("Delisting notice", "Item 3.01, a delisting, a breach of listing rules or a move of listing", 6, 365),
+    "3.01": Alarm(
+        "Delisting notice or move of listing",
+        "Item 3.01, a delisting, a breach of listing rules or a move of listing",
+        6,
+        365,
+    ),
     "4.01": Alarm("Auditor change", "Item 4.01, a change of auditor", 6, 365),
     "2.06": Alarm("Impairment announced", "Item 2.06, a material impairment", 5, 120),
-    "5.02": Alarm("Officer or director change", "Item 5.02, a departure, an appointment or a change in pay", 2, 120),
+    "5.02": Alarm(
+        "Change in officers, directors or their pay",
+        "Item 5.02, a departure, an appointment or a change in pay",
+        2,
+        120,
+    ),
 }
 
 
