@@ -81,3 +81,11 @@ def test_share_classes_are_one_company_and_each_team_keeps_its_own_list(real, da
         watchlists.remove(database, "ours", ["GOOG", "AAPL"])
     watchlists.remove(database, "ours", ["BRK/B"])
     assert watchlists.stored_symbols(database, real, "ours") == ["GOOG"] and not watchlists.stored(database, "theirs")
+
+
+def test_a_row_counts_only_if_its_exchange_is_in_the_us(tmp_path):
+    home = ["", "-", "NYSE", "NasdaqGS", "Nasdaq Global Select Market", "NYSE Arca", "XNAS", "OTCQX", "US"]
+    abroad = ["LSE", "BME", "Oslo Børs", "Nasdaq Stockholm", "Cboe Europe", "London Stock Exchange"]
+    path = tmp_path / "held.csv"
+    path.write_text("\n".join(["Symbol,Exchange", *(f"SAN,{venue}" for venue in home + abroad)]))
+    assert [bool(entry.skipped) for entry in entries_in(path)] == [False] * len(home) + [True] * len(abroad)

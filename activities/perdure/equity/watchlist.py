@@ -23,6 +23,13 @@ _HEADINGS = (
 )
 _NAMES = re.compile(r"(?:(?:company|security|investment|stock) )?(?:name|description)|company|security|holding")
 _VENUES = re.compile(r"(?:(?:listing|primary) )?exchange|market|venue")
+_AT_HOME = re.compile(
+    r"(?:(?:the|us) )?(?:nasdaq|nyse|new york|cboe|bats|otc|pink|amex|arca|iex)"
+    r"(?: ?(?:gs|gm|cm|ngs|nms|global|select|capital|markets?|mkt|stock|exchange|american|amex|arca|bzx|us|inc|llc"
+    r"|qx|qb|bb|otc|pink|sheets|current|limited|composite|all))*"
+    r"|nas|nsdq?|nsq|nmq|nms|ngs|ngm|ncm|nyq|nys|nye|ase|pcx|bts|bzx|pnk|oq[xb]|xn(?:ys|as|gs|ms|cm)|xase|arcx|iexg"
+    r"|smart|island|u[nwqrapv]|us|usa|u s|u s a|united states|[anoq]|n a|"
+)
 _ABROAD = re.compile(
     r"lse|lon(?:don)?|xlon|tsxv?|tse|toronto|asx|xetra|xetr|fra|fwb|ibis|euronext.*|epa|ams|six|hkex|sehk|nse|bse|tyo"
 )
@@ -84,13 +91,21 @@ def _headed(rows: Sequence[Row], header: Row) -> Iterator[Entry]:
         symbol = row.cell(column)
         # A statement of several accounts gives each a header of its own.
         if title in map(heading, row.cells) and _symbol_column(row) is not None:
+            header = row
             column, title, venues, names = _layout(row)
-        elif _ABROAD.fullmatch(heading(venue := row.cell(venues))):
+        elif _is_abroad(venue := row.cell(venues), header.cell(venues)):
             yield _skipped(row, f"listed on {venue[:40]}, where a ticker may name another company than in the US")
         elif title == "cik" and symbol.isdecimal():
             yield Entry(row=row.number, text=symbol)
         else:
             yield _judged(row, symbol, row.cell(names))
+
+
+def _is_abroad(venue: str, title: str) -> bool:
+    """A column headed `Market` may hold other things than exchanges, so there only a known foreign one counts."""
+    if heading(title) == "market":
+        return bool(_ABROAD.fullmatch(heading(venue)))
+    return not _AT_HOME.fullmatch(heading(venue))
 
 
 def _layout(header: Row) -> tuple[int, str, int | None, int | None]:
