@@ -104,3 +104,22 @@ def test_a_release_reads_the_same_however_it_was_saved(read, saved):
 def test_what_is_not_a_quarterly_release_is_refused_with_the_cause(read, data, cause):
     with pytest.raises(InputError, match=cause):
         read(data)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "period"),
+    [
+        ("Results for the first quarter ended June 29, 2024.", "2024-03-31 2024-06-29"),
+        ("Results for the first quarter.", "2024-04-01 2024-06-30"),
+    ],
+)
+def test_a_heading_with_only_a_month_ends_on_the_day_that_a_sentence_gives(read, sentence, period):
+    rows = [
+        ("", "Three Months Ended June 2024", "Three Months Ended June 2023"),
+        ("Net revenues", "900", "800"),
+        ("Income tax expense", "20", "15"),
+        ("Net income", "80", "60"),
+    ]
+    table = "".join("<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>" for row in rows)
+    figures = read(f"<p>{sentence}</p><p>Consolidated Statements of Income (in millions)</p><table>{table}</table>")
+    assert {f"{figure.period_start} {figure.period_end}" for figure in figures} == {period}

@@ -59,6 +59,8 @@ class Heading(NamedTuple):
     quarter: int | None = None
     qualified: bool = False
     """Other words say that this is a change, a segment, an adjusted figure or a forecast."""
+    lacks_day: bool = False
+    """Only a month was given, and `month_day` is its last day."""
 
     @property
     def is_quarter(self) -> bool:
@@ -91,6 +93,7 @@ def heading_of(text: str) -> Heading:
     text = _TREND.sub("quarterly", text)
     days = list(_days(text))
     rest = _DAY.sub(" ", text)
+    has_day = bool(days)
     days = days or [_month_end(match) for match in _WHOLE_MONTH.finditer(rest)]
     lengths = {
         (round(_count(count) * _DAYS[match[3]]), _DAYS[match[3]] <= 7)
@@ -122,6 +125,7 @@ def heading_of(text: str) -> Heading:
         year=years.pop() if len(years) == 1 else None,
         quarter=numbers.pop() if len(numbers) == 1 else None,
         qualified=bool(re.search(r"[a-z%]", rest)) or len(numbers) > 1,
+        lacks_day=bool(days) and not has_day,
     )
 
 

@@ -18,6 +18,8 @@ _YEAR_AFTER = re.compile(
 )
 _YEAR_BEFORE = re.compile(r"(?:(?:fiscal(?: year)?|fy) ?'?(\d{4}|\d\d)|(20\d\d))(?:'s)?(?: fiscal)? ?$")
 _OPENING = 6000
+CLOSING_SLACK = 6
+"""Days by which a quarter of whole weeks may close before or after the end of the month that it is named for."""
 
 
 class Quarter:
@@ -26,6 +28,7 @@ class Quarter:
     def __init__(self, statements: Sequence[Sheet], sheets: Sequence[Sheet], prose: Sequence[str]) -> None:
         self._text = " ".join(prose).lower()
         self._dates = {end for sheet in sheets for column in sheet.columns if (end := column.end)}
+        self._days = {end for sheet in sheets for each in sheet.columns if (end := each.end) and not each.lacks_day}
         columns = [column for sheet in statements for column in sheet.columns if not column.qualified]
         self._columns = columns
         quarters = [column for column in columns if column.is_quarter and column.year]
@@ -95,23 +98,32 @@ class Quarter:
             return False
         return abs((self.end - column.end).days - 365 * years_back) <= 8 * years_back
 
-    def start(self, heading: Heading) -> date:
+    def closing(self, heading: Heading) -> date:
+        """Under a heading such as "June 2024", the day that the sentences or another table give."""
         assert self.end
-        end = self.end
+        if not heading.lacks_day:
+            return self.end
+        said = [day for match in _ENDED.finditer(self._text) for day in dates_in(match[1])]
+        near = (day for day in [*said, *sorted(self._days)] if abs((day - self.end).days) <= CLOSING_SLACK)
+        return next(near, self.end)
+
+    def start(self, heading: Heading) -> date:
+        end = self.closing(heading)
         lengths = [
             column.days
             for column in (heading, *self._columns)
-            if column.exact and column.is_quarter and (column is heading or column.end == end)
+            if column.exact and column.is_quarter and (column is heading or column.end == self.end)
         ]
         if lengths and lengths[0]:
             return end - (lengths[0] - 1) * DAY
-        year_ago = [day for day in self._dates if 357 <= (end - day).days <= 373]
+        dates = self._dates if end == self.end else self._days
+        year_ago = [day for day in dates if 357 <= (end - day).days <= 373]
         by_weeks = not is_month_end(end) or (bool(year_ago) and not any(map(is_month_end, year_ago)))
         if not by_weeks or any((day.month, day.day) == (end.month, end.day) for day in year_ago):
             months = end.year * 12 + end.month - 3
             first = date(months // 12, months % 12 + 1, 1)
             return first if is_month_end(end) or end.month == 2 else end - 90 * DAY
-        before = [day for day in self._dates if 80 <= (end - day).days <= 119]
+        before = [day for day in dates if 80 <= (end - day).days <= 119]
         if before := [day for day in before if (end - day).days % 7 == 0 or is_month_end(day)]:
             return max(before) + DAY
         long_year = any((end - day).days == 371 for day in year_ago)
@@ -126,7 +138,7 @@ class Quarter:
         number = heading.quarter or min(longer & {2, 3}, default=None) or (mentions[0][1] if mentions else None)
         number = number or (4 if 4 in longer else self._since_year_end())
         if number is None:
-            return f"Quarter to {self.end}"
+            return f"Quarter to {self.closing(heading)}"
         closing = self.end + timedelta(days=(4 - number) * 91 - 15)
         # A year that closes early in the calendar may be named for its start. Any other year in the text is a misprint.
         possible = {closing.year, closing.year - (closing.month <= 3)}
@@ -136,7 +148,7 @@ class Quarter:
             year for year, _ in Counter(map(int, re.findall(r"fiscal (?:year )?(20\d\d)", self._text))).most_common()
         ]
         year = closing.year if len(possible) == 1 else next((year for year in named if year in possible), None)
-        return f"FY{year} Q{number}" if year else f"Quarter to {self.end}"
+        return f"FY{year} Q{number}" if year else f"Quarter to {self.closing(heading)}"
 
     def _since_year_end(self) -> int | None:
         """A balance sheet sets the quarter's end beside the last year's."""

@@ -159,7 +159,7 @@ def _from_tables(blocks: list[Block]) -> Release | None:
     heading = main.sheet.columns[main.column]
     return Release(
         start=quarter.start(heading),
-        end=quarter.end,
+        end=quarter.closing(heading),
         label=quarter.label(heading),
         currency=currency_of(main.sheet.caption, prose),
         quarter=found,
