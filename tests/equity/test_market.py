@@ -1,16 +1,21 @@
 import gzip
+import json
 import tracemalloc
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 
 from perdure.api import Close
 from perdure.core.errors import InputError
+from perdure.equity.analysis.panel import panel_of
 from perdure.equity.fiction import NEW_FILING_DAY
+from perdure.equity.figures.splits import Split
 from perdure.equity.market.prices import closes_in
 from perdure.equity.market.sources import closes_at, gather
+from perdure.equity.market.trading import trading
 from perdure.equity.stages import Assignment
 from perdure.equity.view.model import View
+from tests.equity.test_flags import list_filing
 from tests.fuzz.extremes import bomb
 from tests.support.edgar_server import Fault
 from tests.support.shared import EDGAR, needs_shared
@@ -72,6 +77,49 @@ def test_prices_as_traded_and_as_adjusted_agree_on_either_side_of_a_split(desk, 
     assert after.startswith("Stale by 15 days. Closed at $121.44") and "57.0 times GAAP diluted EPS" in after
     assert "Closed at $1,096.30 on 2024-05-31" in before and "64.1 times GAAP diluted EPS" in before
     assert (market(traded, "2024-10-15"), market(traded, "2024-05-31")) == (after, before)
+
+
+@needs_shared
+def test_there_is_no_valuation_between_a_splits_announcement_and_the_report_that_shows_it(desk, open_at, tmp_path):
+    folder, name = tmp_path / "then", "CIK0001045810.json"
+    (folder / "companyfacts").mkdir(parents=True)
+    for part in ("company_tickers.json.gz", "releases"):
+        (folder / part).symlink_to(EDGAR / part)
+    document = json.loads(gzip.decompress((EDGAR / "companyfacts" / f"{name}.gz").read_bytes()))
+    for concept in (concept for taxonomy in document["facts"].values() for concept in taxonomy.values()):
+        for facts in concept["units"].values():
+            facts[:] = [fact for fact in facts if fact["filed"] <= "2024-07-15"]
+    (folder / "companyfacts" / name).write_text(json.dumps(document))
+    view = View(ticker="NVDA", prices=str(EDGAR.parent / "prices" / "NVDA-investing.csv"))
+
+    note = desk.cover(open_at(folder), "NVDA", "2024-07-15", view=view).markdown
+
+    assert "times GAAP" not in note and "No valuation: the 8-K of 2024-05-22 may mean a split" in note
+
+
+def test_there_is_no_valuation_after_a_charter_amendment_that_no_report_follows(desk, open_at, folder, tmp_path):
+    def note(amended):
+        list_filing(folder, "8-K", amended, "5.03")
+        return desk.cover(open_at(folder), "QUILL", day, keep=False, view=view).markdown
+
+    day = NEW_FILING_DAY + timedelta(20)
+    (tmp_path / "closes.csv").write_text(f"Date,Close\n{day},41.25")
+    view = View(ticker="QUILL", prices=str(tmp_path / "closes.csv"))
+    assert "times GAAP" in note(NEW_FILING_DAY - timedelta(10))
+    after = note(NEW_FILING_DAY + timedelta(10))
+    assert "times GAAP" not in after and "may mean a split" in after and "Closed at $41.25" in after
+
+
+def test_no_return_is_measured_across_what_may_be_a_small_split(desk, open_at, folder):
+    def said(before):
+        days = [NEW_FILING_DAY - timedelta(back) for back in range(100, -1, -1)]
+        closes = [Close(day=day, price=before if day < days[50] else 40) for day in days]
+        return " ".join(each.text for each in trading(closes, panel_of(desk.research), splits, None, NEW_FILING_DAY))
+
+    desk.cover(open_at(folder), "QUILL", NEW_FILING_DAY)
+    splits = [Split(ratio=1.25, filed=NEW_FILING_DAY, accession="report")]
+    assert "0.0% over three months" in said(40)
+    assert "over three months" not in said(50) and "which may be a split" in said(50) and "times GAAP" in said(50)
 
 
 def test_news_is_screened_and_a_failing_source_stops_nothing(desk, open_at, folder, server, tmp_path):

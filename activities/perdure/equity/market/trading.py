@@ -17,22 +17,44 @@ _WEEK = timedelta(days=7)
 _SPANS = {"one month": 30, "three months": 91, "a year": 365}
 # A split first shows in the next report, which for an annual filer may be a year on.
 _FILED_WITHIN = timedelta(days=400)
+_QUARTER_FILED_WITHIN = timedelta(days=150)
 _JUMP = 1.8
+# While a split may be under way, a step of 5-for-4 is suspect too.
+_SUSPECT_JUMP = 1.2
+# The logarithm of a ratio below which a split's step looks like a day's trading.
+_PLAIN_STEP = 0.35
 _TRADING_DAYS = 252
 
 
 def trading(
-    closes: Sequence[Close], panel: Panel, splits: Sequence[Split], release: Filing | None, as_of: date
+    closes: Sequence[Close],
+    panel: Panel,
+    splits: Sequence[Split],
+    release: Filing | None,
+    as_of: date,
+    sign: Filing | None = None,
 ) -> Iterator[Remark]:
-    """`splits` include those after `as_of`, only so that a file exported later can be put back on that day's basis."""
+    """`splits` include those after `as_of`, only so that a file exported later can be put back on that day's basis.
+
+    `sign` is a filing that may mean a further split.
+    """
     even, seen = _evened(closes, splits)
     known = [close for close in even if close.day <= as_of]
     if not known:
         yield Remark(text=f"The prices begin after {as_of}.")
         return
-    is_certain = all(split in seen or split.filed <= even[-1].day for split in splits)
-    scale = factor([split for split in splits if split in seen or split.filed <= even[-1].day], as_of)
-    jumps = [at for at, (a, b) in enumerate(pairwise(known), 1) if not 1 / _JUMP < b.price / a.price < _JUMP]
+    within = _QUARTER_FILED_WITHIN if panel.quarterly else _FILED_WITHIN
+    unclear = {split: days for split in splits if (days := _small_steps(even, split, within))}
+    applied = [each for each in splits if each in seen or (each.filed <= even[-1].day and each not in unclear)]
+    is_certain = all(each in applied or (each in unclear and each.filed <= known[-1].day) for each in splits)
+    scale = factor(applied, as_of)
+    suspect = {day for days in unclear.values() for day in days}
+    jumps = [
+        at
+        for at, (a, b) in enumerate(pairwise(known), 1)
+        if b.day in suspect
+        or max(a.price / b.price, b.price / a.price) >= (_SUSPECT_JUMP if sign and b.day > panel.latest.end else _JUMP)
+    ]
     jump = known[jumps[-1]].day if jumps else None
     known, last = known[jumps[-1] if jumps else 0 :], known[-1]
     basis = ", on the share basis of the filings" * (scale != 1)
@@ -41,12 +63,14 @@ def trading(
         text = f"Stale by {(as_of - last.day).days:,} days. {text}"
     yield Remark(text=" ".join([text, *_returns(known), *_volatility(known)]))
     if jump and (as_of - jump).days <= _SPANS["a year"]:
-        yield Remark(
-            text=f"The price jumps on {jump}, and no filed split explains it. Nothing is measured across that day."
-        )
+        cause = "which may be a split" if jump in suspect else "and no filed split explains it"
+        yield Remark(text=f"The price jumps on {jump}, {cause}. Nothing is measured across that day.")
     if release:
         yield from _reaction(known, release)
-    if is_certain and not (jump and jump > panel.latest.end):
+    if sign and sign.filed <= as_of:
+        text = f"No valuation: the {sign.form} of {sign.filed} may mean a split that no report shows yet."
+        yield Remark(text=text, accessions=(sign.accession,))
+    elif is_certain and not sign and not (jump and jump > panel.latest.end):
         yield from _valuation(last.price * scale, panel)
     else:
         yield Remark(text="No valuation: the prices may be on another share basis than the filings.")
@@ -62,10 +86,20 @@ def _evened(closes: Sequence[Close], splits: Sequence[Split]) -> tuple[list[Clos
             for a, b in pairwise(even)
             if split.filed - _FILED_WITHIN < b.day <= split.filed
         ]
-        if steps and size > 0.35 and (step := min(steps))[0] < min(size / 5, 0.25):
+        if steps and size > _PLAIN_STEP and (step := min(steps))[0] < min(size / 5, 0.25):
             even = [Close(day=c.day, price=c.price / split.ratio) if c.day < step[1] else c for c in even]
             seen.append(split)
     return even, seen
+
+
+def _small_steps(closes: Sequence[Close], split: Split, within: timedelta) -> list[date]:
+    """The days on which prices as traded may have taken a split that is too small to be evened out."""
+    size = abs(math.log(split.ratio))
+    return [
+        b.day
+        for a, b in (pairwise(closes) if size <= _PLAIN_STEP else ())
+        if split.filed - within < b.day <= split.filed and abs(math.log(a.price / b.price / split.ratio)) < size / 2
+    ]
 
 
 def _on(closes: Sequence[Close], day: date) -> Close | None:

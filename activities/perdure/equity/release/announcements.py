@@ -15,7 +15,9 @@ from perdure.equity.figures.figure import StatedEps
 from perdure.equity.release.adjusted import Adjusted, adjusted_in
 from perdure.equity.release.document import parse_document, prose_of
 from perdure.equity.release.guidance import guidance_in
+from perdure.equity.release.quarter import CLOSING_SLACK
 from perdure.equity.release.reading import Release, read_release
+from perdure.equity.release.splits import splits_in
 
 _BOILERPLATE = re.compile(
     r"^ex(?:hibit|-)|immediate release|^(?:press|news) release|contact|@|\.htm|\d{3}[-.]\d{4}|^\d+ \w"
@@ -34,6 +36,8 @@ class Announcement(NamedTuple):
     release: Release | None = None
     guidance: tuple[str, ...] = ()
     adjusted: tuple[Adjusted, ...] = ()
+    splits: tuple[float, ...] = ()
+    """The ratios of those that it announces."""
 
 
 class Announcements:
@@ -58,7 +62,7 @@ class Announcements:
                 except (InputError, UnavailableError):
                     self._filings = []
                     return None
-                if found and found.release and found.release.end == period.end:
+                if found and found.release and abs((found.release.end - period.end).days) <= CLOSING_SLACK:
                     return found
         return None
 
@@ -85,7 +89,9 @@ class Announcements:
             except InputError:
                 first = first or Announcement(filing)
                 continue
-            found = Announcement(filing, *_head(prose_of(blocks)), read_release(blocks), tuple(guidance_in(blocks)))
+            prose = prose_of(blocks)
+            found = Announcement(filing, *_head(prose), read_release(blocks), tuple(guidance_in(blocks)))
+            found = found._replace(splits=(*(first.splits if first else ()), *splits_in(prose)))
             if found.release:
                 # The statements may be in a supplement, behind the release that has the words.
                 guidance = found.guidance or (first.guidance if first else ())

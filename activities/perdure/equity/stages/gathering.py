@@ -1,17 +1,20 @@
 """Research: find what is new, read the figures, and tell the team."""
 
-from datetime import timedelta
+from collections.abc import Sequence
+from datetime import date, timedelta
 
 from perdure.equity.analysis.panel import Panel
 from perdure.equity.analysis.reconciliation import reconcile
 from perdure.equity.checkpoints import Assignment, Basis, Guided, NoteState, Remark, Research
 from perdure.equity.edgar.alarms import alarms_of
-from perdure.equity.edgar.facts import arrivals_of, known_on
-from perdure.equity.edgar.filings import Filing
+from perdure.equity.edgar.company import Company
+from perdure.equity.edgar.facts import Fact, arrivals_of, known_on
+from perdure.equity.edgar.filings import PERIODIC_FORMS, Filing
 from perdure.equity.edgar.source import Edgar
 from perdure.equity.figures import concepts
 from perdure.equity.figures.accounts import Accounts, recent_accounts
 from perdure.equity.figures.history import History
+from perdure.equity.market.share_basis import ShareBasis
 from perdure.equity.release.announcements import Announcements
 from perdure.equity.release.outlook import guided_revenue
 from perdure.equity.stages.findings import findings, scope_of
@@ -84,10 +87,16 @@ def research(edgar: Edgar, memory: Memory, assignment: Assignment, last_note: La
             assignment,
             company.ticker,
             Panel(results.accounts),
-            source.filing if source else None,
-            lambda: History(company, known_on(facts, None), None).splits,
+            source,
+            lambda: _share_basis(company, facts, listed),
         ),
     )
+
+
+def _share_basis(company: Company, facts: Sequence[Fact], listed: Sequence[Filing]) -> ShareBasis:
+    every = known_on(facts, None)
+    last_report = max((fact.filed for fact in every if fact.form in PERIODIC_FORMS), default=date.min)
+    return ShareBasis(History(company, every, None).splits, last_report, listed)
 
 
 def _guided(panel: Panel, announcements: Announcements) -> Guided | None:
