@@ -16,7 +16,7 @@ def test_a_variable_overrides_the_file(tmp_path, monkeypatch):
     assert (settings.attempts, settings.llms["main"]) == (3, {"_type": "openai", "model_name": "other"})
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_as_windows_saves_it_reads_the_same(tmp_path, encoding):
     settings = load(tmp_path, "# café\r\nllms:\r\nedgar: filings\r\n", encoding)
     assert (settings.edgar, settings.llms) == (str(tmp_path / "filings"), {})

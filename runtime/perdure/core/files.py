@@ -26,8 +26,8 @@ def read_bytes(path: Path, *, max_bytes: int) -> bytes:
 def decode(data: bytes, name: str, *, windows_1252: bool = False) -> str:
     """Decode UTF-8, or UTF-16 with a byte-order mark, and make every line end in \\n. Errors call the data `name`.
 
-    Nearly any bytes are valid Windows-1252, damaged UTF-8 included. So allow it only for what spreadsheets and filers
-    write in it, where tickers and figures are read, and never for text that is stored or given to a model as it stands.
+    Nearly any bytes are valid Windows-1252, and the library can take UTF-8 for it when a file is damaged or is a few
+    words long. So allow it only for the kinds of file that editors, spreadsheets and filers do write in it.
     """
     from charset_normalizer import from_bytes
 
@@ -43,9 +43,9 @@ def decode(data: bytes, name: str, *, windows_1252: bool = False) -> str:
     return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, *, max_bytes: int) -> str:
+def read_text(path: Path, *, max_bytes: int, windows_1252: bool = False) -> str:
     """Read a text file that a user named, refusing one that is over `max_bytes` or cannot be decoded."""
-    return decode(read_bytes(path, max_bytes=max_bytes), str(path))
+    return decode(read_bytes(path, max_bytes=max_bytes), str(path), windows_1252=windows_1252)
 
 
 def write_atomically(path: Path, data: bytes) -> None:

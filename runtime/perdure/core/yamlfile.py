@@ -92,7 +92,7 @@ class _Loader(yaml.SafeLoader):
 
 def read_documents(path: Path) -> list[Document]:
     """Every document of a file. Empty ones are skipped."""
-    text = textwrap.dedent(read_text(path, max_bytes=MAX_BYTES))
+    text = textwrap.dedent(read_text(path, max_bytes=MAX_BYTES, windows_1252=True))
     try:
         return list(_parse(path, text))
     except yaml.MarkedYAMLError as error:

@@ -142,7 +142,7 @@ def _fields(line: str, where: str) -> dict[str, Any]:
     else:
         _refuse_unknown(value, where)
         pairs = list(_plain(value))
-    return _agreeing([(_FIELDS.get(name, name), item) for name, item in pairs], where)
+    return _agreeing([(_FIELDS.get(name) or name, item) for name, item in pairs], where)
 
 
 def _is_exported(fields: dict[str, Any]) -> bool:
