@@ -17,9 +17,9 @@ from perdure.activities.services import Services
 from perdure.activities.stages import Stages
 from perdure.activities.tool_steps import ToolSteps
 from perdure.api import Budget, MemoryPolicy, Persona, connect, tool
-from perdure.control.applying import apply_personas
 from perdure.control.starting import start_pipeline
 from perdure.core.settings import load_settings
+from perdure.personas import versions
 from perdure.worker import registry
 from perdure.worker.connection import connect as connect_to_temporal
 from perdure.workflows.acting import act
@@ -57,11 +57,9 @@ class Series:
 async def main() -> None:
     looker, settings = persona("looker", short(lookup)), load_settings()
     with closing(Services(settings)) as services:
-        apply_personas(
-            services,
-            [looker, persona("talker"), persona("fetcher", short(fetch)), persona("idler", nothing)],
-            "default",
-        )
+        with services.database.write() as connection:
+            for each in (looker, persona("talker"), persona("fetcher", short(fetch)), persona("idler", nothing)):
+                versions.save(connection, "default", each, "Python")
         temporal = await connect_to_temporal(settings, settings.temporal_address)
 
         async def series(name: str, text: str) -> list[float]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from perdure.api import Autonomy, Budget, InputError, MemoryPolicy, Persona, ToolContext, tool
 from perdure.control.desk import Desk
 from perdure.control.erasure import forget
-from perdure.memory.erasure.tracing import Target
+from perdure.erasure.target import Target
 from perdure.workflows import loop
 from tests.support.scripted_model import Say, call
 
@@ -96,7 +96,7 @@ async def test_tool_calls_of_one_turn_run_together(ask, model):
 async def test_bad_tool_calls_are_explained_to_the_model(ask, model):
     stuck = threading.Event()
 
-    @tool(timeout=0.05)
+    @tool(read_only=True, timeout=0.05)
     def hang() -> None:
         stuck.wait(60)
 
@@ -148,6 +148,7 @@ async def test_a_typed_answer_is_repaired_and_passed_to_the_next_stage(ask, mode
 
 
 async def test_a_tools_own_model_call_is_reserved_and_counted(open_client, model):
+    @tool(read_only=True)
     def consult(context: ToolContext) -> str:
         return context.ask("first") + context.ask("second")
 

@@ -126,7 +126,7 @@ def test_when_a_lease_lapses_both_attempts_are_reserved_and_one_result_wins(data
 
     def slow():
         expire_leases(database)
-        ledger.step(asked, lambda: answer("second"))
+        Ledger(database, capped(100)).step(asked, lambda: answer("second"))
         return answer("first")
 
     assert ledger.step(asked, slow).result == {"text": "second"}

@@ -1,24 +1,25 @@
+import importlib.util
 import json
+import random
 import subprocess
-import time
 from contextlib import closing
 
 import pytest
-from sqlalchemy import JSON, Text, insert, inspect, text, update
+from sqlalchemy import JSON, Text, insert, inspect, text
 
 from perdure.activities.services import Services
 from perdure.budget.accounts import Payer
 from perdure.control import erasure
 from perdure.core.clock import now, today
-from perdure.core.errors import UnavailableError
-from perdure.equity.tables import views
+from perdure.equity import tables as _equity_tables  # noqa: F401
+from perdure.erasure.tables import declared
+from perdure.erasure.target import Target
 from perdure.memory import tombstones
-from perdure.memory.erasure.needles import Needles
-from perdure.memory.erasure.tracing import Target
 from perdure.memory.files import Author, FileStore
 from perdure.memory.record import Draft
-from perdure.store import notes, runs, tables
+from perdure.store import notes, runs
 from perdure.store.columns import Instant, metadata
+from perdure.store.ownership import ownership_of
 from perdure.store.runs import Request, Run
 from tests.memory.conftest import PGVECTOR, S3
 from tests.memory.test_consolidation import NOW
@@ -28,8 +29,6 @@ from tests.support.stores import settings_for
 
 SECRET = 'Ann’s "Zanzibar" stake is held through Quillfeather Trust.'
 FORGET_ANN = Target(team="desk", user="ann")
-# What people configure, and what holds only numbers, digests and Perdure's own words.
-HOLD_NO_MEMORY = {"teams", "personas", "agents", views.name, "watches", "erasures", "memory_moves"}
 
 
 def files_holding(home, word="Quillfeather"):
@@ -94,22 +93,58 @@ def plant(services, table, run, **given):
         connection.execute(insert(table), row | given)
 
 
+def test_every_table_declares_its_owners_and_its_personal_text():
+    for table in metadata.sorted_tables:
+        assert "ownership" in table.info, f"give {table.name} an `info=holds(...)`"
+        held = ownership_of(table)
+        named = {*held.text, *held.names, *(held.emptied or ()), *filter(None, (held.run, held.user))}
+        assert named <= set(table.c.keys())
+        assert not held.text or held.run or importlib.util.find_spec(held.erased_by)
+        assert held.emptied is None or set(held.emptied) == set(held.text)
+        if held.run and not held.erased_by:
+            free_text = {column.name for column in table.c if isinstance(column.type, JSON | Text)}
+            assert free_text - {"stages", "caps", "target"} == set(held.text)
+
+
 def test_the_text_is_in_no_byte_of_the_home_and_no_row_whichever_table_held_it(services, memory):
     say(memory, ANN, SECRET, is_shared=True)
-    run = new_run(services, SECRET, user="bob", output=SECRET, reason=SECRET, status="paused")
-    for table in metadata.sorted_tables:
-        has_text = any(isinstance(column.type, JSON | Text) for column in table.columns)
-        if has_text and table.name not in {*HOLD_NO_MEMORY, "runs", "memories"}:
+    run = new_run(services, SECRET, user="ann", output=SECRET, reason=SECRET, status="paused")
+    for table, ownership in declared():
+        if ownership.text and table.name != "runs":
             plant(services, table, run)
+    FileStore(services.database, "desk", "notes").write("a.md", SECRET, 0, Author(run_id=run.id))
     with services.database.read() as connection:
         connection.exec_driver_sql("ANALYZE")
-        notes.export(notes.get(connection, "x").model_copy(update={"branch": "main"}), services.settings.home)
+        notes.export(notes.get(connection, "x"), services.settings.home)
     assert len(holders(services)) > 1
 
+    counts = erasure.preview(services, FORGET_ANN)
+    assert len(holders(services)) > 1
     receipt = erasure.forget(services, FORGET_ANN)
     assert holders(services) == listed(memory, ANN, ALL) == []
-    assert (receipt.memories, receipt.runs, receipt.cancelled_runs, receipt.notes, receipt.files) == (1, 1, 1, 1, 1)
+    assert dict(counts).items() <= dict(receipt).items()
+    assert [name for name, count in counts if count == 1] == [
+        *("memories", "runs", "cancelled_runs", "notes", "files", "events", "messages")
+    ]
     assert reread(services, run).status == "cancelled"
+
+
+@pytest.mark.parametrize("services", ["embedded"], indirect=True)
+def test_no_copy_stays_where_a_row_lay_before_it_moved_to_another_page(services):
+    """Rows that grow are moved, and SQLite's `secure_delete` does not wipe where they were."""
+    sizes = random.Random(1)
+    made = [
+        new_run(services, f"Quillfeather {n}" if n % 2 else "Hello", user="ann" if n % 2 else "bob") for n in range(400)
+    ]
+    with services.database.write() as connection:
+        for run in sizes.sample(made, len(made)):
+            runs.change(connection, run.id, output="y" * sizes.randrange(900))
+    kept = [reread(services, run) for run in made[::2]]
+    erasure.forget(services, FORGET_ANN)
+    assert holders(services) == []
+    assert [reread(services, run) for run in made[::2]] == kept
+    with services.database.read() as connection:
+        assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
 
 
 def test_it_follows_summaries_paraphrases_and_files_and_spares_the_rest(services, memory):
@@ -118,16 +153,17 @@ def test_it_follows_summaries_paraphrases_and_files_and_spares_the_rest(services
     consolidate(memory, "desk", NOW)
     reader, bystander = new_run(services, status="completed"), new_run(services, output="Fine.", status="completed")
     tombstones.note_use(services.database, reader.id, [memory.list(TEAM)[0].key])
-    echo = "Quillfeather Trust holds a stake for her."
+    echo = "Quillfeather Trust holds a stake for her in Oslo."
     say(memory, BOB, echo, "Copper is scarce.", origin="model", run_id=reader.id)
     files = FileStore(services.database, "desk", "notes")
     files.write("a.md", "Call on Monday.", 0, Author())
     files.write("a.md", f"Call on Monday.\n{echo}", 1, Author(run_id=reader.id))
 
     receipt = erasure.forget(services, Target(team="desk", ids=(key,)))
-    assert (receipt.memories, receipt.derived, holders(services)) == (1, 2, [])
-    assert listed(memory, BOB) == ["The Ohio plant flooded.", "Copper is scarce."]
-    assert (files.read("a.md").text, reread(services, bystander).output) == ("Call on Monday.", "Fine.")
+    assert (receipt.memories, receipt.derived, receipt.cut_memories, holders(services)) == (1, 1, 1, [])
+    left = "[erased] holds a [erased] for her in Oslo."
+    assert listed(memory, BOB) == ["The Ohio plant flooded.", left, "Copper is scarce."]
+    assert (files.read("a.md").text, reread(services, bystander).output) == (f"Call on Monday.\n{left}", "Fine.")
     assert reread(services, reader).request.text == "What is new?"
 
 
@@ -157,34 +193,13 @@ def test_an_interrupted_erasure_refuses_writes_until_it_is_finished(services, me
             raise KeyboardInterrupt
 
     say(memory, ANN, f"{SECRET} " * 40)
-    new_run(services, SECRET)
+    new_run(services, SECRET, user="ann")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(erasure, "fault_point", crash)
         erasure.forget(services, FORGET_ANN)
     assert memory.add(ANN, [Draft(text="More on Quillfeather.")]).new == 0
     [(_, receipt)] = erasure.finish_erasures(services)
     assert (receipt.memories, receipt.runs, holders(services)) == (1, 1, [])
-
-
-@pytest.mark.parametrize("services", ["embedded"], indirect=True)
-def test_it_is_not_finished_while_a_call_that_holds_the_text_is_in_flight(services, monkeypatch):
-    run = new_run(services, SECRET, user="ann")
-    plant(services, tables.attempts, run, lease_until=time.time() + 1000)
-    monkeypatch.setattr(erasure, "IN_FLIGHT_SECONDS", 0)
-    with pytest.raises(UnavailableError, match="not finished"):
-        erasure.forget(services, FORGET_ANN)
-    plant(services, tables.steps, run)
-    with services.database.write() as connection:
-        connection.execute(update(tables.attempts).values(lease_until=0))
-    assert (erasure.forget(services, FORGET_ANN).runs, holders(services)) == (1, [])
-
-
-def test_a_copy_is_recognised_through_escapes_and_a_common_phrase_is_not():
-    needles = Needles([f"Thank you.\n{SECRET}", "ZX-99817", "密码藏在花园里"])
-    assert all(
-        needles.found_in(json.dumps(json.dumps(f"So:\n{each}"))) for each in (SECRET, "zx 99817", "密码藏在花园里")
-    )
-    assert not needles.found_in("Thank you. The stake is held.")
 
 
 def test_the_daily_sweep_deletes_what_slipped_in_and_keeps_what_the_erasure_spared(services):

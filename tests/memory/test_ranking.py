@@ -50,12 +50,12 @@ def test_a_question_about_a_person_prefers_what_that_person_said(embedded):
     assert best(embedded, "What dog does Ann have?")[0] == "Ann: My dog is a beagle."
 
 
-def test_repeats_are_thinned_but_another_figure_or_a_denial_is_not_a_repeat(embedded):
+def test_only_the_same_text_is_thinned(embedded):
     claim = "In its call with analysts on the results for the year the company said that it will {} stores in the north"
-    texts = [claim.format(part) for part in ("open 5", "open  5,", "open 6", "not open 5")]
-    embedded.add(TEAM, [Draft(text=text) for text in texts])
-    assert len(best(embedded, "new stores")) == 3
-    assert len(best(embedded, "new stores", filter=Filter(history=True))) == 4
+    texts = [claim.format(part) for part in ("open 5", "open  5", "open -5", "open 6", "not open 5", "shut 5")]
+    embedded.add(TEAM, [Draft(text=text, id=text) for text in texts])
+    assert len(best(embedded, "new stores", top_k=10)) == 5
+    assert len(best(embedded, "new stores", top_k=10, filter=Filter(history=True))) == 6
 
 
 def test_results_are_packed_whole_into_the_token_budget(embedded):

@@ -47,7 +47,6 @@ def test_a_correction_outranks_a_model_and_lasts(memory):
         == set(listed(memory, TEAM))
         == {"Rated hold.", "The chief is Bo Park."}
     )
-    assert selection.is_known(memory, TEAM, Draft(text="The chief is Ann Lee.", origin="model"))
 
 
 def test_a_status_takes_effect_from_its_time_and_can_be_undone(memory):
@@ -62,11 +61,12 @@ def test_a_status_takes_effect_from_its_time_and_can_be_undone(memory):
 
 
 @on_each_store
-def test_recalled_text_written_back_is_known_and_news_is_not(memory):
-    say(memory, TEAM, "ACME bought Bolt for $5 million. The deal closed in May.", origin="primary")
-    known = ["ACME bought Bolt for $5 million.", "Okay. The deal closed in May!", "ACME bought Bolt."]
-    news = ["Bolt bought ACME for $5 million.", "ACME bought Bolt for $6 million.", "The deal has not closed in May."]
-    assert [text for text in known + news if selection.is_known(memory, TEAM, Draft(text=text))] == known
+def test_the_same_text_is_a_duplicate_only_while_it_is_the_newest_on_its_matter(memory):
+    def is_new(text):
+        return memory.add(TEAM, selection.as_news(memory, TEAM, [Draft(text=text)])).new == 1
+
+    said = ["I drink tea.", "I drink tea.", "The invoice is overdue.", "I drink tea.", "Coffee only, from now on."]
+    assert list(map(is_new, [*said, "I drink tea.", "I drink tea."])) == [True, False, True, False, True, True, False]
 
 
 def test_trivia_scores_nothing_and_a_price_expires():
@@ -74,10 +74,3 @@ def test_trivia_scores_nothing_and_a_price_expires():
     assert 0 == scores[0] < scores[1] < scores[2]
     assert selection.expiry(Retention(), "fact", "ACME closed at $10.20.", year(2020)) == year(2020).replace(day=6)
     assert selection.expiry(Retention(), "fact", "Revenue was $10m.", year(2020)) is None
-
-
-def test_what_only_one_agent_knows_is_still_news_to_the_team(embedded):
-    scout = TEAM.model_copy(update={"agent_id": "scout"})
-    say(embedded, scout, "Debt fell.", is_shared=False)
-    drafts = [Draft(text="Debt fell.", is_shared=shared) for shared in (False, None)]
-    assert [selection.is_known(embedded, scout, draft) for draft in drafts] == [True, False]

@@ -22,4 +22,4 @@ def test_what_a_back_end_could_not_hold_is_refused_by_name(fields):
 
 def test_a_record_from_a_newer_release_is_refused():
     with pytest.raises(NewerFormatError):
-        Record.load({"format": 2, "something": "new"})
+        Record.load({"format": 99, "something": "new"})

@@ -10,7 +10,7 @@ from perdure.activities.services import Services
 from perdure.budget.accounts import Payer
 from perdure.control import archive, backups, erasure
 from perdure.core.errors import InputError, SettingsError
-from perdure.memory.erasure.tracing import Target
+from perdure.erasure.target import Target
 from perdure.memory.record import Draft, Scope
 from tests.memory.test_erasure import SECRET, holders, new_run
 from tests.support.scripted_model import TEN_CENTS, call
@@ -48,8 +48,8 @@ def test_a_run_in_flight_at_the_backup_goes_on_from_its_journal_and_later_spend_
 @pytest.fixture
 def backup(services, tmp_path):
     home = services.settings.home
-    services.memory(Payer()).add(Scope(team_id="desk", user_id="ann"), [Draft(text=SECRET)])
-    new_run(services, SECRET, user="ann")
+    run = new_run(services, SECRET, user="ann")
+    services.memory(Payer()).add(Scope(team_id="desk", user_id="ann"), [Draft(text=SECRET, run_id=run.id)])
     for name in ("perdure.yaml", "mine/prices.csv", "temporal/state"):
         (home / name).parent.mkdir(exist_ok=True)
         (home / name).write_text(f"# {name}")

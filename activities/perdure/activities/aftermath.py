@@ -17,7 +17,7 @@ COMPLETED_EVENT = "dev.perdure.run.completed"
 
 
 def follow_up(connection: Connection, run: Run) -> None:
-    enrolled = roster.find(connection, run.team, run.agent) if run.agent else None
+    enrolled = roster.find(connection, run.team, run.woken_by) if run.woken_by else None
     if enrolled is None:
         return
     roster.nudge(connection, run.team, enrolled.name)
@@ -27,9 +27,7 @@ def follow_up(connection: Connection, run: Run) -> None:
     if run.status in ("failed", "paused"):
         key = digest(run.id, run.status, run.reason if run.cause == "approval" else run.cause)
         body = f"{run.reason}\n\n`perdure runs show {run.id}` has its steps."
-        outbox.alert(
-            connection, enrolled, key, f"{name}: run {run.status}", body, run_id=run.id, depth=run.request.depth
-        )
+        outbox.alert(connection, enrolled, key, f"{name}: run {run.status}", body, **_about(run))
     if run.output is not None and run.status in ("completed", "paused"):
         said = _deliver(connection, enrolled, run, name)
         if run.status == "completed":
@@ -41,14 +39,15 @@ def follow_up(connection: Connection, run: Run) -> None:
                 type=COMPLETED_EVENT,
                 subject=run.subject,
                 data=data,
+                perdureuser=run.user,
                 perduredepth=run.request.depth + 1,
             )
-            events.accept(connection, run.team, event, keep_unmatched=False)
+            events.accept(connection, run.team, event, announcing=run.id)
 
 
 def _deliver(connection: Connection, enrolled: Enrolled, run: Run, name: str) -> object:
     """Post the run's result, and return what another agent is told of it."""
-    about = {"run_id": run.id, "depth": run.request.depth}
+    about = _about(run)
     if run.pipeline != COVERAGE:
         body = run.output if isinstance(run.output, str) else json.dumps(run.output, indent=2, ensure_ascii=False)
         outbox.post(
@@ -60,3 +59,7 @@ def _deliver(connection: Connection, enrolled: Enrolled, run: Run, name: str) ->
     if note and wakeups.listing(connection, run_id=run.id, cause="event", limit=1):
         outbox.post(connection, enrolled, "result", digest(note.id, note.markdown), note.title, note.markdown, **about)
     return note.headline if note else None
+
+
+def _about(run: Run) -> dict[str, object]:
+    return {"run_id": run.id, "user": run.user, "depth": run.request.depth}

@@ -10,6 +10,7 @@ from perdure.activities.messages import AgentRef, Orders, RunRef
 from perdure.activities.watching import Lookout
 from perdure.core.clock import now
 from perdure.core.faults import fault_point
+from perdure.core.names import MAIN_BRANCH
 from perdure.store import runs, teams
 from perdure.store.workers import SHARED_QUEUE
 from perdure.triggers import roster, rounds, wakeups
@@ -41,12 +42,14 @@ class Agents(Activities):
                     close_round(connection, enrolled, each)
                 else:
                     alarms.append(each.deadline)
-            running = runs.listing(connection, team=ref.team, agent=ref.name, queue=SHARED_QUEUE, statuses=["running"])
+            running = runs.listing(
+                connection, team=ref.team, agent=ref.name, queue=SHARED_QUEUE, branch=MAIN_BRANCH, statuses=["running"]
+            )
             screen = not enrolled.paused and wakeups.count(connection, ref.team, ref.name, "screening") > 0
         fault_point("advance:committed")
         wake_at = min([moment + (HELD_BACK_SLEEP if held_back else LONGEST_SLEEP), *filter(None, alarms)])
         return Orders(
-            is_coverage=waking.is_coverage(enrolled),
+            is_coverage=enrolled.agent.is_coverage,
             runs=tuple(
                 RunRef(run_id=run.id, generation=run.generation)
                 for run in running

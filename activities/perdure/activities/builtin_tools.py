@@ -31,6 +31,7 @@ class MemoryTools(RunTools):
         found = remembering.recall(self.services, *self.place(context), query, ticker=ticker)
         return quoted(f"Memories for {query!r}", found) if found else f"No memory matches {query!r}."
 
+    @tool(idempotent=True)
     def memory_write(
         self,
         text: str,

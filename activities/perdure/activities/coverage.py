@@ -11,6 +11,7 @@ from perdure.activities.stages import Answer, answer_of, await_publishing
 from perdure.core.clock import today
 from perdure.core.faults import fault_point
 from perdure.core.keys import digest
+from perdure.memory import tombstones
 from perdure.personas.conversation import Brief, brief_for
 from perdure.personas.persona import MAIN_MODEL
 from perdure.store import checkpoints, notes, runs
@@ -30,9 +31,15 @@ class Coverage(Activities):
         run = self.current(ref)
         last_note = last_note_of(self.services, run)
 
+        def noted(subject: str) -> "PriorNote | None":
+            """A note carries some of the last one's words forward."""
+            if prior := last_note(subject):
+                tombstones.note_use(self.database, run.id, [prior.id])
+            return prior
+
         def work() -> Research:
             edgar, memory = self.services.edgar(run.request.source), self.services.memory(payer_of(run, "research"))
-            return research(edgar, memory, assignment_of(self.services, run), last_note)
+            return research(edgar, memory, assignment_of(self.services, run), noted)
 
         found = checkpoints.once(self.database, run.id, "research", Research, work)
         if found.unchanged and (standing := last_note(found.subject)):
@@ -76,8 +83,8 @@ class Coverage(Activities):
         await_publishing(self.services, run, "synthesis", draft.markdown)
         note = _note(run, found, draft)
         with self.database.write() as connection:
+            runs.set_output(connection, run.id, {"note": note.id})
             notes.save(connection, note)
-            runs.change(connection, run.id, output={"note": note.id})
         fault_point("note:saved")
         if self.database.is_sqlite:
             notes.export(note, self.services.settings.home)
@@ -162,10 +169,8 @@ def last_note_of(services: Services, run: Run) -> Callable[[str], "PriorNote | N
 
     def last_note(subject: str) -> PriorNote | None:
         with services.database.read() as connection:
-            origin = run
-            while origin.forked_from:  # A fork starts from what its original knew, which is not the original's note.
-                origin = runs.get(connection, origin.forked_from)
-            before = origin.created_at if run.forked_from else None
+            # A fork starts from what its original knew, which is not the original's note.
+            before = min((each.created_at for each in runs.ancestors(connection, run)), default=None)
             note = notes.latest(
                 connection, run.team, subject, known_by=run.request.as_of or today(), written_before=before
             )

@@ -1,6 +1,6 @@
 """The tools of a persona that has stores of memory files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 from pydantic import Field
@@ -13,7 +13,7 @@ from perdure.core.names import MAIN_BRANCH
 from perdure.core.spelling import suggest
 from perdure.core.text import one_line
 from perdure.memory import screening, text, tombstones
-from perdure.memory.files import Author, FileStore, file_key
+from perdure.memory.files import SHARED, Author, File, FileStore, owners_for
 from perdure.personas.conversation import quoted
 from perdure.personas.tools import ToolContext, tool
 from perdure.store.runs import Run
@@ -28,7 +28,7 @@ Version = Annotated[int, Field(ge=0, description="The version that you read; 0 f
 def announcement(services: Services, run: Run, stage: str) -> Iterator[str]:
     stores = []
     for name, access in services.persona(run, stage).memory.files.items():
-        paths = [file.path for file in _opened(services, run, name).files()]
+        paths = [file.path for file in _opened(services, run, name, access).files()]
         stores.append({"store": name, "access": access, "files": len(paths), "first_paths": paths[:_ANNOUNCED]})
     if stores:
         yield quoted("Your file stores, which outlive this run", stores)
@@ -44,8 +44,9 @@ class FileTools(RunTools):
     @tool(read_only=True)
     def file_read(self, store: str, path: str, context: ToolContext, page: Annotated[int, Field(ge=1)] = 1) -> str:
         """Read a file, with its version."""
-        file = self._store(context, store).read(path)
-        self._note(context, store, [path])
+        files = self._store(context, store)
+        self._note(context, files, [files.read(path)])
+        file = files.read(path)
         whole = file.text or ""
         shown = {"version": file.version, "page": page, "pages": max(1, -(-len(whole) // PAGE_CHARACTERS))}
         return quoted(f"{store}/{path}", [shown | {"text": whole[(page - 1) * PAGE_CHARACTERS :][:PAGE_CHARACTERS]}])
@@ -53,28 +54,26 @@ class FileTools(RunTools):
     @tool(read_only=True)
     def file_search(self, store: str, query: str, context: ToolContext) -> str:
         """Find the lines of a store's files that have the most of these words."""
-        wanted = set(text.terms(query))
-        scored = [
-            (matched, file.path, line)
-            for file in self._store(context, store).files()
-            for line in (file.text or "").splitlines()
-            if (matched := len(wanted.intersection(text.terms(line))))
-        ]
-        best = sorted(scored, key=lambda each: -each[0])[:_MATCHES]
-        self._note(context, store, [path for _, path, _ in best])
-        found = [{"path": path, "line": one_line(line, 300)} for _, path, line in best]
+        files = self._store(context, store)
+        noted = {file.path: file for file, _ in _best_lines(files.files(), query)}
+        self._note(context, files, noted.values())
+        best = _best_lines([files.read(path) for path in noted], query)
+        found = [{"path": file.path, "line": one_line(line, 300)} for file, line in best]
         return quoted(f"Lines in {store}", found) if found else f"No line in {store} matches."
 
+    @tool(idempotent=True)
     def file_write(self, store: str, path: str, text: str, version: Version, context: ToolContext) -> str:
         """Create or replace a file. It is refused if someone has changed the file since you read it."""
         written = self._writable(context, store, text).write(path, text, version, self._author(context))
         return f"Saved as version {written}."
 
+    @tool(idempotent=True)
     def file_edit(self, store: str, path: str, old: str, new: str, version: Version, context: ToolContext) -> str:
         """Replace one piece of a file's text."""
         written = self._writable(context, store, new).edit(path, old, new, version, self._author(context))
         return f"Saved as version {written}."
 
+    @tool(idempotent=True)
     def file_delete(self, store: str, path: str, version: Version, context: ToolContext) -> str:
         """Delete a file. Its earlier versions are kept."""
         self._writable(context, store, "").write(path, None, version, self._author(context))
@@ -85,11 +84,11 @@ class FileTools(RunTools):
         attached = self.services.persona(run, stage).memory.files
         if name not in attached:
             raise InputError(f"You have no store `{name[:64]}`. {suggest(name, attached)}")
-        return _opened(self.services, run, name)
+        return _opened(self.services, run, name, attached[name])
 
     def _writable(self, context: ToolContext, name: str, said: str) -> FileStore:
         store, (run, stage) = self._store(context, name), self.place(context)
-        if self.services.persona(run, stage).memory.files[name] != "read-write":
+        if self.services.persona(run, stage).memory.files[name] == "read-only":
             raise InputError(f"The store `{name}` is read-only for you.")
         if run.branch != MAIN_BRANCH or _looks_back(run):
             raise InputError("A fork, or a run as of an earlier day, cannot change files.")
@@ -101,15 +100,29 @@ class FileTools(RunTools):
         run, stage = self.place(context)
         return Author(user=run.user, agent=run.stage(stage).persona, run_id=run.id, write_key=context.key)
 
-    def _note(self, context: ToolContext, store: str, paths: list[str]) -> None:
-        keys = [file_key(context.team, store, path) for path in paths]
-        tombstones.note_use(self.services.database, context.run_id, keys)
+    def _note(self, context: ToolContext, store: FileStore, files: Iterable[File]) -> None:
+        """What is shown must be read after this, so that an erasure either finds the run or has already cut it."""
+        tombstones.note_use(
+            self.services.database, context.run_id, [store.key_of(each.path, each.owner) for each in files]
+        )
+
+
+def _best_lines(files: Iterable[File], query: str) -> list[tuple[File, str]]:
+    wanted = set(text.terms(query))
+    scored = [
+        (matched, file, line)
+        for file in files
+        for line in (file.text or "").splitlines()
+        if (matched := len(wanted.intersection(text.terms(line))))
+    ]
+    return [(file, line) for _, file, line in sorted(scored, key=lambda each: -each[0])[:_MATCHES]]
 
 
 def _looks_back(run: Run) -> bool:
     return run.request.as_of is not None and run.request.as_of < run.created_at.date()
 
 
-def _opened(services: Services, run: Run, name: str) -> FileStore:
+def _opened(services: Services, run: Run, name: str, access: str) -> FileStore:
+    owners = SHARED if access == "shared" else owners_for(run.user, run.subject)
     known_by = end_of(run.request.as_of) if run.request.as_of and _looks_back(run) else None
-    return FileStore(services.database, run.team, name, known_by=known_by)
+    return FileStore(services.database, run.team, name, owners, known_by=known_by)

@@ -24,7 +24,7 @@ from perdure.core.settings import Settings
 from perdure.core.text import storable
 from perdure.core.threads import in_thread
 from perdure.memory.screening import redact
-from perdure.store import checkpoints, runs
+from perdure.store import checkpoints, fence, runs
 from perdure.store.database import Database
 from perdure.store.runs import Run
 
@@ -61,7 +61,8 @@ class Tries:
         if isinstance(error, errors.OutageError):
             self.outage_since = self.outage_since or time.time()
             return time.time() - self.outage_since < settings.outage_seconds
-        if isinstance(error, errors.DiskFullError) or (error.retry_after or 0) > LONGEST_RETRY_AFTER_SECONDS:
+        is_final = isinstance(error, errors.DiskFullError | errors.ExhaustedError)
+        if is_final or (error.retry_after or 0) > LONGEST_RETRY_AFTER_SECONDS:
             return False
         self.failures += 1
         return self.failures < settings.attempts + error.extra_attempts
@@ -85,6 +86,7 @@ def driven(connection: Connection, ref: RunRef) -> Run:
     run = runs.get(connection, ref.run_id)
     if run.status != "running" or run.generation != ref.generation:
         raise errors.RunCancelled("The run was cancelled, or taken over by another worker.")
+    fence.note(run.id, run.erasures)
     return run
 
 

@@ -8,6 +8,7 @@ from perdure.activities.asking import ask_model, reply_of
 from perdure.activities.hosting import Activities, hosted
 from perdure.activities.maintenance_messages import PhaseRef, Progress
 from perdure.activities.messages import RunRef
+from perdure.activities.remembering import subjects_behind
 from perdure.activities.services import Services, payer_of
 from perdure.budget.accounts import Payer
 from perdure.core import clock
@@ -16,7 +17,7 @@ from perdure.core.faults import fault_point
 from perdure.core.model import Frozen
 from perdure.core.names import MAIN_BRANCH
 from perdure.llm.messages import Message, Prompt
-from perdure.memory import migration, routing
+from perdure.memory import migration, routing, tombstones
 from perdure.memory.consolidation import planning, reflection, summaries
 from perdure.memory.consolidation.planning import COMPANY, Policy, Window
 from perdure.memory.consolidation.reflection import Lesson
@@ -50,7 +51,7 @@ class Consolidation(Activities):
         memory, policy = self.services.memory(payer_of(run, ARCHIVIST)), Policy.model_validate_json(run.request.text)
 
         def plan() -> Windows:
-            records = memory.backend.of_team(run.team)
+            records = summarisable(self.services, memory.backend.of_team(run.team))
             if ref.phase == "periods":
                 return Windows(windows=tuple(planning.periods(records, policy, run.created_at)))
             return Windows(windows=tuple(planning.overviews(records, policy)))
@@ -62,6 +63,9 @@ class Consolidation(Activities):
         window, name = windows[number], f"{ref.phase}/text/{number}"
 
         def compose() -> Summary:
+            tombstones.note_use(self.database, run.id, window.sources, place=name)
+            if memory.erased_among(memory.backend.get(run.team, window.sources)):
+                return Summary()
             return summaries.compose(memory, run.team, window, self._rewriter(run, name) if policy.use_model else None)
 
         def commit() -> Tally:
@@ -145,6 +149,11 @@ class Migration(Activities):
         with self.database.write() as connection:
             routing.switch(connection, run.id)
             runs.change(connection, run.id, output={"verified": seen})
+
+
+def summarisable(services: Services, records: Sequence[Record]) -> list[Record]:
+    """A summary would lose the only sign of which subject a record of format 1 belongs to."""
+    return [record for record in records if not subjects_behind(services, record)]
 
 
 def routed_memory(services: Services, payer: Payer) -> Routed:

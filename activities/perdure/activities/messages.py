@@ -55,9 +55,13 @@ class WantedCall(Frozen):
 
 
 class Decision(Frozen):
-    """What a model's reply amounts to. `disputed` is a well-formed answer that the stage's reviewer objects to."""
+    """What a model's reply amounts to.
 
-    kind: Literal["calls", "answer", "disputed", "malformed"]
+    `disputed` is a well-formed answer that the stage's reviewer objects to, and `overtaken` one that was written
+    without a signal that has since arrived.
+    """
+
+    kind: Literal["calls", "answer", "disputed", "overtaken", "malformed"]
     calls: tuple[WantedCall, ...] = ()
 
 

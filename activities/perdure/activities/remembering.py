@@ -5,7 +5,9 @@ from typing import Any
 
 from perdure.activities.file_tools import announcement
 from perdure.activities.services import Services, payer_of
+from perdure.budget.accounts import Payer
 from perdure.core.clock import end_of, start_of
+from perdure.core.errors import InputError
 from perdure.llm.messages import shorten
 from perdure.memory import screening, selection, tombstones
 from perdure.memory.consolidation.reflection import LESSON_TAG
@@ -24,7 +26,8 @@ CONFLICTS = 2
 
 
 def scope_of(run: Run, stage: str) -> Scope:
-    return Scope(team_id=run.team, user_id=run.user, agent_id=run.stage(stage).persona, branch=run.branch)
+    persona = run.stage(stage).persona
+    return Scope(team_id=run.team, user_id=run.user, agent_id=persona, subject_id=run.subject, branch=run.branch)
 
 
 def recall(services: Services, run: Run, stage: str, query: str, *, ticker: str | None = None) -> list[dict[str, Any]]:
@@ -58,28 +61,29 @@ def capture(services: Services, run: Run, stage: str, answer: str) -> None:
     if not policy.capture:
         return
     memory, scope = services.memory(payer_of(run, stage)), scope_of(run, stage)
-    shared = {"is_shared": policy.share and run.user is None, "thread": run.thread}
+    common = {"is_shared": _shares(run, policy), "thread": run.thread, "data": {selection.CAPTURED: True}}
     drafts = []
     # What an event carries is nobody's word, and only the first stage is the one that was asked.
     if stage == run.stages[0].name and run.agent is None:
-        drafts.append(Draft(text=run.request.text[:CAPTURED_CHARACTERS], **_provenance(run), **shared))
-    said = _said(run, policy, answer, "event", **shared)
-    if said.importance and not selection.is_known(memory, scope, said):
+        drafts.append(Draft(text=run.request.text[:CAPTURED_CHARACTERS], **_provenance(run), **common))
+    if (said := _said(run, policy, answer, "event", **common)).importance:
         drafts.append(said)
-    memory.add(scope, drafts)
+    memory.add(scope, selection.as_news(memory, scope, drafts))
 
 
 def write(
     services: Services, run: Run, stage: str, text: str, *, subject: str | None, ticker: str | None, kind: Kind
 ) -> str:
     memory, scope = services.memory(payer_of(run, stage)), scope_of(run, stage)
-    fields = {"subject": subject or None, "ticker": ticker or None}
+    policy = services.persona(run, stage).memory
+    fields = {"subject": subject or None, "ticker": ticker or None, "is_shared": _shares(run, policy)}
     fields["memory_type"] = "episodic" if kind == "event" else "semantic"
-    said = _said(run, services.persona(run, stage).memory, text, kind, **fields)
-    if not (said.importance or said.subject):
-        return "That says nothing worth remembering, so it was not kept."
-    if selection.is_known(memory, scope, said) or not memory.add(scope, [said]).new:
-        return "That is already known."
+    if len(text) > CAPTURED_CHARACTERS:
+        raise InputError(f"A memory has at most {CAPTURED_CHARACTERS:,} characters. Write it in parts.")
+    said = _said(run, policy, text, kind, **fields)
+    added = memory.add(scope, selection.as_news(memory, scope, [said]))
+    if not added.new:
+        return "An erasure keeps that out of memory, so it was not kept." if added.erased else "That is already known."
     if why := screening.suspicion(said.text):
         return f"That text {why}, so it is held for a person to review."
     return "Remembered."
@@ -94,12 +98,41 @@ def _search(services: Services, run: Run, stage: str, query: str, top_k: int, **
         top_k=top_k,
         weights=policy.weights,
         max_tokens=policy.recall_tokens,
+        admit=lambda record: subjects_behind(services, record) <= {run.subject},
     )
 
 
+def subjects_behind(services: Services, record: Record) -> set[str]:
+    """The subjects whose runs a record of format 1 came from, unless it was shared on purpose or is a user's.
+
+    That format did not name a subject, and a stored record is never changed.
+    """
+    if record.format > 1 or record.user_id or record.origin != "model":
+        return set()
+    if record.level:
+        sources = services.memory(Payer(team=record.team_id)).backend.get(record.team_id, record.derived_from)
+        return {subject for source in sources for subject in subjects_behind(services, source)}
+    with services.database.read() as connection:
+        writers = runs.listing(connection, id=record.run_id) if record.run_id else []
+    return {
+        writer.subject
+        for writer in writers
+        for stage in writer.stages
+        if writer.subject and stage.persona == record.agent_id
+        if not (record.is_shared and services.persona(writer, stage.name).memory.share)
+    }
+
+
+def _shares(run: Run, policy: MemoryPolicy) -> bool:
+    return policy.share and run.user is None
+
+
 def _shown(services: Services, run: Run, hits: Sequence[Hit]) -> list[dict[str, Any]]:
-    """The run is noted as a reader first, so that an erasure finds it whatever it goes on to do."""
-    tombstones.note_use(services.database, run.id, [each.key for hit in hits for each in (hit.record, *hit.conflicts)])
+    """The run is noted as a reader first, so an erasure either finds it or is found here."""
+    records = [each for hit in hits for each in (hit.record, *hit.conflicts)]
+    tombstones.note_use(services.database, run.id, [each.key for each in records])
+    erased = tombstones.barred(services.database, records)
+    hits = [hit for hit in hits if erased.isdisjoint(each.key for each in (hit.record, *hit.conflicts))]
     return [
         _cited(hit.record)
         | ({"stale": "It rests on something that has since been replaced or corrected."} if hit.stale else {})
@@ -112,6 +145,7 @@ def _cited(record: Record) -> dict[str, Any]:
     return {
         "text": record.text,
         "date": f"{record.known_at:%Y-%m-%d}",
+        **({"true_from": f"{record.valid_from:%Y-%m-%d}"} if record.valid_from else {}),
         "origin": record.origin,
         "source": record.source,
     }

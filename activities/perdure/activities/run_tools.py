@@ -42,7 +42,7 @@ class LogTools(RunTools):
         pages = -(-len(whole) // PAGE_CHARACTERS)
         return f"Turn {turn}, page {page} of {pages}:\n{whole[max(page - 1, 0) * PAGE_CHARACTERS :][:PAGE_CHARACTERS]}"
 
-    @tool(short=True)
+    @tool(idempotent=True)
     def pin_fact(self, fact: Annotated[str, Field(max_length=PIN_CHARACTERS)]) -> str:
         """Keep a fact in view for the rest of this run."""
         return "Pinned."

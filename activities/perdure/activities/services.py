@@ -19,7 +19,7 @@ from perdure.core.settings import Settings, expand
 from perdure.llm.messages import Usage
 from perdure.llm.model import Model
 from perdure.llm.toolkit import Toolkit
-from perdure.personas import versions
+from perdure.personas import bindings, versions
 from perdure.personas.persona import Persona
 from perdure.store.database import Database
 from perdure.store.runs import Run
@@ -66,7 +66,7 @@ class Services:
             with self.database.read() as connection:
                 return versions.get(connection, run.team, pin.persona, pin.version).persona
 
-        return self.once(("persona", run.team, pin.persona, pin.version), load)
+        return bindings.with_functions(self.once(("persona", run.team, pin.persona, pin.version), load), run, stage)
 
     def memory(self, payer: Payer) -> "Memory":
         """The memory, with its paid embeddings charged to `payer`."""

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from sqlalchemy import Connection
+
 from perdure.activities import remembering
 from perdure.activities.asking import ask_model, reply_of
 from perdure.activities.hosting import Activities, driven, hosted
@@ -83,7 +85,7 @@ class Relay:
         remembering.capture(self._services, run, stage, answer.text)
         if stage == run.stages[-1].name:
             with self._services.database.write() as connection:
-                runs.change(connection, run.id, output=answer.value)
+                runs.set_output(connection, run.id, answer.value)
 
 
 class Stages(Activities):
@@ -112,11 +114,16 @@ class Stages(Activities):
             recent, sent = journal.since(connection, run.id, stage, key.turn - 1), signals.of_run(connection, run.id)
         assert brief is not None
         step = next((each for each in recent if each.key == key), None)
-        reply = reply_of(step or self._ask(run, key, brief, turn.cursor, recent, sent))
+        step = step or self._ask(run, key, brief, turn.cursor, recent, sent)
+        reply = reply_of(step)
         if conversation.fault_in(reply, brief):
             return Decision(kind="malformed")
         if reply.tool_calls:
             return Decision(kind="calls", calls=_wanted(self.services, self.services.persona(run, stage), reply))
+        # Read after the answer was journaled, because from then on a signal is refused.
+        with self.database.read() as connection:
+            if _unread(step, signals.of_run(connection, run.id)):
+                return Decision(kind="overtaken")
         return Decision(kind="disputed" if self._objection(run, stage, brief, reply) else "answer")
 
     @hosted
@@ -139,7 +146,7 @@ class Stages(Activities):
         room = conversation.room_for_turns(
             persona, brief, [each.spec for each in tools_of(self.services, persona, with_log=True).values()]
         )
-        context = self._context_after(run, brief, previous, cursor, room) if previous else Context()
+        context = self._context_after(run, brief, previous, cursor, room, sent) if previous else Context()
         # A person's messages stand with the task, where no summary can lose them.
         if sent:
             told = "".join(f"\n\nA further message for you: {text}" for text in sent)
@@ -148,17 +155,22 @@ class Stages(Activities):
         tools = tools_of(self.services, persona, with_log=context.abridged)
         prompt = conversation.prompt_of(brief, context, [each.spec for each in tools.values()])
         state = {
+            "signals": len(sent),
             "cursor": cursor.model_dump(mode="json"),
             "context": context.model_dump(mode="json", exclude_defaults=True),
         }
         return ask_model(self.services, run, key.stage, key, prompt, state)
 
-    def _context_after(self, run: Run, brief: Brief, previous: list[Step], cursor: Cursor, room: int) -> Context:
+    def _context_after(
+        self, run: Run, brief: Brief, previous: list[Step], cursor: Cursor, room: int, sent: list[str]
+    ) -> Context:
         call, *tool_steps = previous
         reply = reply_of(call)
         said = [fault] if (fault := conversation.fault_in(reply, brief)) else []
         if not fault and not reply.tool_calls and (objection := self._objection(run, call.key.stage, brief, reply)):
             said.append(objection)
+        if not fault and not reply.tool_calls and _unread(call, sent):
+            said.append("A further message came while you were answering. It is at the end of your task. Answer again.")
         if cursor.nudge:
             metrics.LOOPS.inc()
             said.append(f"You are in a loop: {cursor.nudge}. Do something else, or give your answer now.")
@@ -172,6 +184,20 @@ class Stages(Activities):
 
     def _script(self, run: Run) -> Script:
         return self._scripts.get(run.pipeline) or Relay(self.services)
+
+
+def has_last_word(connection: Connection, run: Run) -> bool:
+    """Whether the last stage's model has answered with every signal in hand, and so would read no further one."""
+    stage = run.stages[-1].name if run.stages else ""
+    last = journal.last_model_call(connection, run.id, stage)
+    brief = checkpoints.get(connection, run.id, f"{stage}/brief", Brief)
+    if last is None or brief is None or _unread(last, signals.of_run(connection, run.id)):
+        return False
+    return not (reply_of(last).tool_calls or conversation.fault_in(reply_of(last), brief))
+
+
+def _unread(call: Step, sent: list[str]) -> list[str]:
+    return sent[call.request.get("signals", len(sent)) :]
 
 
 def _wanted(services: Services, persona: Persona, reply: Reply) -> tuple[WantedCall, ...]:

@@ -9,7 +9,7 @@ from perdure.activities.services import Services
 from perdure.core.errors import InputError
 from perdure.core.spelling import suggest
 from perdure.llm.messages import ToolSpec
-from perdure.personas import tools
+from perdure.personas import references
 from perdure.personas.context import LOG_TOOL
 from perdure.personas.persona import Persona
 from perdure.personas.tools import Tool, ToolContext
@@ -17,8 +17,8 @@ from perdure.personas.tools import Tool, ToolContext
 
 def find_tool(services: Services, persona: Persona, reference: str) -> Tool:
     if ":" in reference:
-        return tools.load(reference, persona.import_paths)
-    own = services.once(("tools",), lambda: built_in(services))
+        return references.load(reference, persona.import_paths)
+    own = _built_in(services)
     if reference in own:
         return own[reference]
     if reference in services.settings.functions:
@@ -31,15 +31,27 @@ def find_tool(services: Services, persona: Persona, reference: str) -> Tool:
 
 def tools_of(services: Services, persona: Persona, *, with_log: bool = False) -> dict[str, Tool]:
     """By the names that the model calls them."""
-    references = dict.fromkeys([*persona.tools, *([LOG_TOOL] if with_log else [])])
-    found = {tool.spec.name: tool for tool in (find_tool(services, persona, each) for each in references)}
-    if len(found) < len(references):
+    named = dict.fromkeys([*persona.tools, *([LOG_TOOL] if with_log else [])])
+    found = {tool.spec.name: tool for tool in (find_tool(services, persona, each) for each in named)}
+    if len(found) < len(named):
         raise InputError(f"Two tools of `{persona.name}` have the same name. Rename one.")
     return found
 
 
-def needs_approval(persona: Persona, name: str) -> bool:
-    return any(name == each.rpartition(":")[2] for each in persona.autonomy.approve_tools)
+def needs_approval(services: Services, persona: Persona, name: str) -> bool:
+    """A persona may list the tool as the model calls it, or as `tools` names it."""
+    listed = persona.autonomy.approve_tools
+    return name in listed or any(
+        find_tool(services, persona, each).spec.name == name for each in persona.tools if each in listed
+    )
+
+
+def is_built_in(services: Services, tool: Tool) -> bool:
+    return _built_in(services).get(tool.spec.name) is tool
+
+
+def _built_in(services: Services) -> dict[str, Tool]:
+    return services.once(("tools",), lambda: built_in(services))
 
 
 def _from_nat(services: Services, name: str) -> Tool:

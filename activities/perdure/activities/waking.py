@@ -8,13 +8,16 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import Connection
 
 from perdure.activities.casting import cast, pipeline_name
-from perdure.activities.messages import COVERAGE
+from perdure.budget import starts
 from perdure.core import metrics, tracing
 from perdure.core.clock import now, today
+from perdure.core.errors import InputError
 from perdure.core.keys import digest
+from perdure.core.names import MAIN_BRANCH
 from perdure.llm.messages import shorten
+from perdure.memory import tombstones
 from perdure.personas.conversation import quoted
-from perdure.store import journal, runs
+from perdure.store import approvals, journal, runs, signals
 from perdure.store.runs import Request, Run
 from perdure.store.workers import SHARED_QUEUE
 from perdure.triggers import events, outbox, roster, rounds, ticks, wakeups
@@ -27,10 +30,6 @@ EVENT_TOKENS = 4000
 FOLDED_CHARACTERS = 20_000
 
 _SHOWN: tuple[str, ...] = ("id", "type", "source", "subject", "time", "data")
-
-
-def is_coverage(enrolled: Enrolled) -> bool:
-    return enrolled.agent.pipeline == (COVERAGE,)
 
 
 def next_tick(enrolled: Enrolled, after: datetime) -> datetime | None:
@@ -72,7 +71,7 @@ def wake_subjects(
     """Today's coverage is a round: screened first, so that a quiet company gets no run, and closed by a digest."""
     key = digest(enrolled.team, enrolled.name, cause, at.timestamp())
     who = {"team": enrolled.team, "agent": enrolled.name}
-    is_round = is_coverage(enrolled) and as_of is None
+    is_round = enrolled.agent.is_coverage and as_of is None
     if is_round:
         rounds.begin(
             connection, Round(id=key, **who, tick=at, deadline=now() + timedelta(seconds=enrolled.agent.digest_seconds))
@@ -88,7 +87,7 @@ def wake_subjects(
 def start_runs(connection: Connection, enrolled: Enrolled, source: str | None) -> bool:
     """Fill the agent's free slots. Returns whether events are being held back by `wakeups_per_hour`."""
     agent, team = enrolled.agent, enrolled.team
-    running = runs.listing(connection, team=team, agent=agent.name, statuses=["running"])
+    running = _running(connection, team, agent.name)
     busy = {run.subject or "" for run in running}
     allowed = agent.wakeups_per_hour - wakeups.event_runs_since(
         connection, team, agent.name, now() - timedelta(hours=1)
@@ -108,26 +107,41 @@ def start_runs(connection: Connection, enrolled: Enrolled, source: str | None) -
 
 def wakeable(connection: Connection, waiting: Sequence[Run]) -> list[Run]:
     """The waiting runs that can all go on now, within their agents' limits."""
-    chosen = [run for run in waiting if run.agent is None]
-    for team, name in dict.fromkeys((run.team, run.agent) for run in waiting if run.agent):
-        enrolled = roster.find(connection, team, name)
-        busy = {run.subject for run in runs.listing(connection, team=team, agent=name, statuses=["running"])}
+    chosen = [run for run in waiting if run.woken_by is None]
+    for team, name in dict.fromkeys((run.team, run.woken_by) for run in waiting if run.woken_by):
+        try:
+            enrolled = roster.find(connection, team, name)
+        except InputError:
+            continue  # Its row cannot be read, which must keep no other agent's runs waiting.
+        busy = {run.subject for run in _running(connection, team, name)}
         slots = enrolled.agent.concurrency if enrolled and not enrolled.paused else 0
         for run in waiting:
-            if (run.team, run.agent) == (team, name) and run.subject not in busy and len(busy) < slots:
+            if (run.team, run.woken_by) == (team, name) and run.subject not in busy and len(busy) < slots:
                 busy.add(run.subject)
                 chosen.append(run)
     return chosen
 
 
+def is_replaceable(connection: Connection, run: Run) -> bool:
+    """Whether a new run could do this one's work without repeating an effect, or losing what a person gave it."""
+    if approvals.were_asked(connection, run.id) or signals.of_run(connection, run.id):
+        return False
+    calls = {step.key.label: step.result for step in journal.of_run(connection, run.id) if step.kind == "tool"}
+    return starts.tool_steps(connection, run.id) <= calls.keys() and all(each["read_only"] for each in calls.values())
+
+
+def _running(connection: Connection, team: str, agent: str) -> list[Run]:
+    return runs.listing(connection, team=team, agent=agent, branch=MAIN_BRANCH, statuses=["running"])
+
+
 def _start(connection: Connection, enrolled: Enrolled, waiting: list[Wakeup], source: str | None) -> list[Wakeup]:
     agent, first = enrolled.agent, waiting[0]
     text, taken = _task(connection, enrolled, waiting, FOLDED_CHARACTERS)
-    if first.as_of is None and (inherited := _supersede(connection, enrolled, first.subject, len(text))):
+    if first.as_of is None and (inherited := _supersede(connection, enrolled, first, len(text))):
         text, taken = _task(connection, enrolled, sorted([*inherited, *taken], key=lambda each: each.due_at), math.inf)
     request = Request(
         text=text,
-        as_of=first.as_of or (today() if is_coverage(enrolled) else None),
+        as_of=first.as_of or (today() if enrolled.agent.is_coverage else None),
         source=source,
         depth=max(each.depth for each in taken),
         backfill=first.cause == "backfill",
@@ -138,6 +152,7 @@ def _start(connection: Connection, enrolled: Enrolled, waiting: list[Wakeup], so
         stages=cast(connection, enrolled.team, agent.pipeline),
         subject=first.subject or None,
         request=request,
+        user=first.user,
         agent=agent.name,
         queue=SHARED_QUEUE,
     )
@@ -155,30 +170,31 @@ def _traceparent(connection: Connection, wakeup: Wakeup) -> str | None:
     return next(map(events.traceparent_of, envelopes.values()), None)
 
 
-def _supersede(connection: Connection, enrolled: Enrolled, subject: str, used: int) -> list[Wakeup]:
-    """Waiting never blocks news: end the subject's paused runs, and return their events for the new run to take over.
+def _supersede(connection: Connection, enrolled: Enrolled, news: Wakeup, used: int) -> list[Wakeup]:
+    """Waiting never blocks news: end the subject's waiting runs, and return their events for the new run to take over.
 
-    A run is left to go on later if it has already changed something, which a new run would do a second time, or if
-    its events would not fit beside the `used` characters of the new ones.
+    A run is left to go on later if it cannot be replaced, or if its events would not fit beside the `used` characters
+    of the new ones.
     """
     inherited = []
-    for run in runs.waiting_on(connection, enrolled.team, enrolled.name, subject or None):
-        has_acted = run.pipeline != COVERAGE and any(
-            step.kind == "tool" and not step.result["read_only"] for step in journal.of_run(connection, run.id)
-        )
+    for run in runs.waiting_on(connection, enrolled.team, enrolled.name, news.subject or None, news.user):
         size = max(len(run.request.text) - len(enrolled.agent.input), 0)
-        if run.request.backfill or has_acted or used + size > FOLDED_CHARACTERS + len(enrolled.agent.input):
+        fits = used + size <= FOLDED_CHARACTERS + len(enrolled.agent.input)
+        if not fits or run.request.backfill or not is_replaceable(connection, run):
             continue
-        used += size
-        replaced = {"status": "cancelled", "cause": None, "reason": "Replaced by a newer run."}
-        runs.change_if(connection, run, wake_at=None, **(replaced if run.status == "paused" else {}))
-        inherited += wakeups.listing(connection, run_id=run.id, cause="event")
+        if runs.change_if(
+            connection, run, status="cancelled", cause=None, reason="Replaced by a newer run.", wake_at=None
+        ):
+            used += size
+            own = wakeups.listing(connection, run_id=run.id, cause="event")
+            tombstones.add_uses(connection, run.id, [each.event or "" for each in own], tombstones.IN_REQUEST)
+            inherited += own
     return inherited
 
 
 def _task(connection: Connection, enrolled: Enrolled, waiting: list[Wakeup], room: float) -> tuple[str, list[Wakeup]]:
     """What a persona is asked, and the wake-ups that it covers."""
-    if is_coverage(enrolled):
+    if enrolled.agent.is_coverage:
         return "", waiting
     envelopes = events.envelopes(connection, [each.event for each in waiting if each.event])
     shown, taken = [], []

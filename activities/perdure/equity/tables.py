@@ -3,6 +3,7 @@
 from sqlalchemy import JSON, Column, String, Table
 
 from perdure.store.columns import metadata
+from perdure.store.ownership import holds
 
 watchlist = Table(
     "watchlist",
@@ -11,6 +12,7 @@ watchlist = Table(
     Column("subject", String, primary_key=True),
     Column("ticker", String, nullable=False),
     Column("name", String, nullable=False),
+    info=holds(),
 )
 
 views = Table(
@@ -19,4 +21,5 @@ views = Table(
     Column("team", String, primary_key=True),
     Column("subject", String, primary_key=True),
     Column("view", JSON, nullable=False),
+    info=holds(),
 )

@@ -4,21 +4,21 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
+from functools import partial
 from pathlib import Path
 
 import structlog
 
-from perdure.activities.messages import COVERAGE
 from perdure.activities.services import Services
-from perdure.control import starting, steering
-from perdure.control.applying import apply_personas
+from perdure.control import programs, steering
 from perdure.control.results import Result, RunReport, report_of, results_of
-from perdure.core.errors import InputError, NotFoundError
+from perdure.core.errors import NotFoundError
 from perdure.core.logs import configure_logs
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import load_settings
 from perdure.personas.persona import Persona
-from perdure.personas.tools import refuse_while_importing
+from perdure.personas.references import refuse_while_importing
+from perdure.personas.tools import refuse_inside_tool
 from perdure.store import approvals, runs
 from perdure.store.runs import Run
 from perdure.worker.host import Host, blocking, hosting
@@ -52,8 +52,13 @@ class RunHandle:
     async def cancel(self) -> None:
         await blocking(lambda: steering.cancel(self._services, self.id))
 
-    async def resume(self) -> None:
-        """Go on with a run that is paused, failed or interrupted."""
+    async def resume(self, pipeline: Pipeline | None = None) -> None:
+        """Go on with a run that is paused, failed or interrupted.
+
+        If another process began it with closures or bound methods as tools, give the personas that hold them.
+        """
+        if pipeline is not None:
+            programs.hand_over(await blocking(self._current), _stages(pipeline))
         adopted = await blocking(lambda: steering.adopt(self._services, self._current(), self._host.queue))
         if adopted.status == "running":
             await self._host.start(adopted)
@@ -94,21 +99,9 @@ class Client:
         self, pipeline: Pipeline, text: str, *, user: str | None = None, thread: str | None = None
     ) -> RunHandle:
         """Apply the personas, and start a run. Once this returns, no crash can lose it."""
-        services, team = self._host.services, self._team
-        stages = [pipeline] if isinstance(pipeline, Persona | str) else list(pipeline)
-        names = [each.name if isinstance(each, Persona) else each for each in stages]
-
-        def create() -> Run:
-            if names == [COVERAGE]:
-                raise InputError("Coverage takes tickers. Run `perdure cover TICKER`.")
-            starting.check_inputs([text], user=user, thread=thread)
-            apply_personas(services, [each for each in stages if isinstance(each, Persona)], team)
-            starting.check_pipeline(services, team, names)
-            return starting.start_pipeline(
-                services, self._host.queue, names, [text], team=team, user=user, thread=thread
-            )[0]
-
-        created = await blocking(create)
+        refuse_inside_tool()
+        begin = partial(programs.start, self._host.services, self._host.queue, _stages(pipeline), text)
+        created = await blocking(lambda: begin(team=self._team, user=user, thread=thread))
         await self._host.start(created)
         return RunHandle(self._host, created)
 
@@ -126,6 +119,7 @@ async def connect(
 ) -> AsyncIterator[Client]:
     """Work on runs for the length of the block. What is unfinished at its end, `perdure resume` can finish."""
     refuse_while_importing()
+    refuse_inside_tool()
     settings = load_settings(Path(config) if config else None, home=Path(home) if home else None)
     if not structlog.is_configured():
         configure_logs(settings)
@@ -146,9 +140,14 @@ def run(
 ) -> Result:
     """Start a run and wait for it. In async code, use `connect`."""
     refuse_while_importing()
+    refuse_inside_tool()
 
     async def wait() -> Result:
         async with connect(team=team, home=home, config=config) as client:
             return await (await client.start(pipeline, text, user=user, thread=thread)).result()
 
     return asyncio.run(wait())
+
+
+def _stages(pipeline: Pipeline) -> list[Persona | str]:
+    return [pipeline] if isinstance(pipeline, Persona | str) else list(pipeline)

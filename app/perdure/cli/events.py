@@ -20,6 +20,7 @@ tokens_app = typer.Typer(help="Bearer tokens for the HTTP API.", no_args_is_help
 def send(
     kind: Annotated[str | None, typer.Argument(metavar="TYPE", help="A CloudEvents type.")] = None,
     subject: Annotated[str | None, typer.Option(help="What it is about.")] = None,
+    user: Annotated[str | None, typer.Option(help="Whom it is for. The run that it starts is that user's.")] = None,
     data: Annotated[str | None, typer.Option(metavar="JSON", help="Its data.")] = None,
     event_id: Annotated[str | None, typer.Option("--id", help="The same source and id never wake twice.")] = None,
     source: Annotated[str, typer.Option(help="Who is sending it.")] = "perdure/cli",
@@ -36,10 +37,13 @@ def send(
         "specversion": "1.0",
         "type": kind,
         "subject": subject,
+        "perdureuser": user,
         "id": event_id or uuid.uuid4().hex,
         "source": source,
     }
     if file:
+        if subject is not None or user is not None or data is not None:
+            raise InputError("--file gives the whole event. Put `subject`, `perdureuser` and `data` in it.")
         event = event_of(parse_data(read_text(file, max_bytes=MAX_BYTES).encode()))
     else:
         event = event_of({**attributes, "data": parse_data(data.encode(errors="replace")) if data else None})

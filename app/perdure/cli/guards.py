@@ -50,7 +50,7 @@ def show(
 @budget_app.command("set")
 def set_(
     context: typer.Context,
-    persona: Annotated[str | None, typer.Option(help="Change this persona's caps, as a new version.")] = None,
+    persona: Annotated[str | None, typer.Option(help="Change this persona's caps.")] = None,
     agent: Annotated[str | None, typer.Option(help="Change this agent's caps.")] = None,
     run: Annotated[str | None, typer.Option(help="Change this one run's caps.")] = None,
     team: Team = "default",
@@ -63,13 +63,32 @@ def set_(
     steps_per_run: Cap = None,
     seconds_per_run: Cap = None,
 ) -> None:
-    """Change caps: the team's, unless a persona, an agent or a run is named. It applies to runs in flight."""
+    """Change caps: the team's, unless a persona, an agent or a run is named.
+
+    They apply to runs in flight, and outlast `apply` until `budget unset`.
+    """
     from perdure.control.budgets import set_caps
 
     caps = {name: value for name, value in context.params.items() if "_per_" in name and value is not None}
     with opened() as services:
-        written = set_caps(services, team, caps, persona=persona, agent=agent, run_id=run).given()
-    listed = ", ".join(f"{name} {cap}" for name, cap in written.items())
+        _show_caps(set_caps(services, team, caps, persona=persona, agent=agent, run_id=run).given())
+
+
+@budget_app.command()
+def unset(
+    persona: Annotated[str | None, typer.Option(help="This persona's.")] = None,
+    agent: Annotated[str | None, typer.Option(help="This agent's.")] = None,
+    team: Team = "default",
+) -> None:
+    """Drop the caps that `budget set` gave a persona or an agent, so that its definition's apply."""
+    from perdure.control.budgets import unset_caps
+
+    with opened() as services:
+        _show_caps(unset_caps(services, team, persona=persona, agent=agent).given())
+
+
+def _show_caps(written: dict[str, object]) -> None:
+    listed = ", ".join(f"{name} {cap}" for name, cap in written.items()) or "the defaults"
     emit(written, f"Caps: {listed}. Paused runs go on under `perdure up`, or with `perdure resume`.")
 
 
@@ -98,7 +117,7 @@ def list_approvals(team: AnyTeam = None) -> None:
 
     with opened() as services, services.database.read() as connection:
         found = approvals.pending(connection, team=team)
-    rows = ((each.id, each.run_id, each.action, one_line(each.detail, 300), each.expires_at) for each in found)
+    rows = ((each.id, each.run_id, each.question, one_line(each.detail, 300), each.expires_at) for each in found)
     emit(
         found,
         lambda: table(["Approval", "Run", "Action", "Detail", "Expires"], rows, empty="Nothing waits for approval."),

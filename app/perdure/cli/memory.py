@@ -93,6 +93,9 @@ def search(
     agent: Annotated[
         str | None, typer.Option(help="Only what this agent wrote, its private memories included.")
     ] = None,
+    subject: Annotated[
+        str | None, typer.Option(help="With --agent: of its private memories, those that a run on this subject sees.")
+    ] = None,
     memory_type: Annotated[str | None, typer.Option("--type", help="episodic, semantic or procedural.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="Only memories with this tag. May be repeated.")] = None,
     as_of: AsOf = None,
@@ -107,7 +110,7 @@ def search(
     if (query is None) == (queries is None):
         raise InputError("Give either a query or --queries FILE.")
     asked = read_queries(queries) if queries else [query or ""]
-    scope, day = scope_of(team, user, agent), past_date(as_of)
+    scope, day = scope_of(team, user, agent, subject), past_date(as_of)
     conditions = {"ticker": ticker, "agent_id": agent, "memory_type": memory_type, "tags": tag or ()}
     filter = checked(Filter, conditions | {"known_by": day and end_of(day), "history": history}, "The filter")
     with opened_memory(team) as memory:
@@ -135,7 +138,14 @@ def _described(hit: "Hit", explain: bool) -> dict[str, object]:
 def _shown(hit: "Hit", explain: bool) -> str:
     record = hit.record
     status = "stale" if hit.stale else record.status_at(None)
-    about = [f"{record.known_at:%Y-%m-%d}", record.ticker, record.origin, record.source, f"id {record.id}"]
+    about = [
+        f"{record.known_at:%Y-%m-%d}",
+        record.ticker,
+        record.subject_id,
+        record.origin,
+        record.source,
+        f"id {record.id}",
+    ]
     lines = [record.text, " · ".join(filter(None, [*about, status.upper() * (status != "active")]))]
     lines += [f"Conflicts with {each.id} ({each.origin}): {each.text}" for each in hit.conflicts]
     if explain:

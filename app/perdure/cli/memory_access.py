@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perdure.cli.invocation import opened
+from perdure.core.errors import InputError
 
 if TYPE_CHECKING:
     from perdure.memory.record import Scope
@@ -23,7 +24,11 @@ def opened_memory(team: str) -> Iterator["Memory"]:
         yield services.memory(Payer(team=team))
 
 
-def scope_of(team: str, user: str | None = None, agent: str | None = None) -> "Scope":
-    from perdure.memory.record import Scope, checked
+def scope_of(team: str, user: str | None = None, agent: str | None = None, subject: str | None = None) -> "Scope":
+    """With an agent and no subject, it sees what the agent keeps for each of its subjects."""
+    from perdure.memory.record import Overview, Scope, checked
 
-    return checked(Scope, {"team_id": team, "user_id": user, "agent_id": agent}, "--team, --user or --agent")
+    if subject is not None and agent is None:
+        raise InputError("A subject's memories are kept by a persona. Name it with --agent.")
+    fields = {"team_id": team, "user_id": user, "agent_id": agent, "subject_id": subject}
+    return checked(Overview if agent and subject is None else Scope, fields, "--team, --user, --agent or --subject")

@@ -44,6 +44,7 @@ def forget(
     team: Team = "default",
     user: Annotated[str | None, typer.Option(help="All that this user wrote or asked.")] = None,
     agent: Annotated[str | None, typer.Option(help="All that this persona or agent wrote.")] = None,
+    subject: Annotated[str | None, typer.Option(help="All that came of runs and events on this subject.")] = None,
     ticker: Annotated[str | None, typer.Option(help="All that is filed under this ticker.")] = None,
     ids: Annotated[list[str] | None, typer.Option("--id", help="This memory. May be repeated.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False,
@@ -51,10 +52,10 @@ def forget(
 ) -> None:
     """Erase memories for good, with all that was made from them and every copy in the home."""
     from perdure.control import erasure
-    from perdure.memory.erasure.tracing import Target
+    from perdure.erasure.target import Target
     from perdure.memory.record import checked
 
-    fields = {"team": team, "user": user, "agent": agent, "ticker": ticker, "ids": ids or ()}
+    fields = {"team": team, "user": user, "agent": agent, "subject": subject, "ticker": ticker, "ids": ids or ()}
     target = checked(Target, fields, "What to forget")
     with opened() as services:
         if dry_run or not yes:
@@ -170,15 +171,24 @@ def release(name: Id, team: Team = "default", user: User = None) -> None:
 
 
 def _listed(counts: "Counts") -> str:
-    parts = {
+    whole = {
         "{:,} memories": counts.memories,
         "{:,} made from them": counts.derived,
         "{:,} notes": counts.notes,
         "the text of {:,} runs": counts.runs,
-        "{:,} of them unfinished": counts.cancelled_runs,
-        "lines of {:,} files": counts.files,
+        "{:,} of them unfinished and cancelled": counts.cancelled_runs,
+        "{:,} events": counts.events,
+        "{:,} outgoing messages": counts.messages,
+        "all or part of {:,} files": counts.files,
     }
-    return ", ".join(words.format(count) for words, count in parts.items() if count) or "nothing"
+    partly = {
+        "{:,} runs": counts.cut_runs,
+        "{:,} memories": counts.cut_memories,
+        "{:,} notes": counts.cut_notes,
+        "{:,} digests": counts.cut_digests,
+    }
+    own, others = (", ".join(words.format(count) for words, count in each.items() if count) for each in (whole, partly))
+    return (own or "nothing") + f"; and, of others' {others}, only the words that came from those" * bool(others)
 
 
 def _conclude(result: "Result", template: str) -> None:

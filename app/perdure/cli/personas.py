@@ -115,4 +115,7 @@ def _shown(found: "Version") -> dict[str, object]:
 
 
 def _described(change: "Change") -> str:
-    return f"{change.kind} {change.name}: {change.action}, version {change.version}\n{change.diff}".rstrip()
+    said = f"{change.kind} {change.name}: {change.action}, version {change.version}\n{change.diff}".rstrip()
+    if held := ", ".join(f"{name} at {cap}" for name, cap in change.operator_caps.items()):
+        said += f"\n`budget set` holds {held}, until `perdure budget unset --{change.kind} {change.name}`."
+    return said

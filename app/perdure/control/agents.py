@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from perdure.activities.services import Services
-from perdure.activities.waking import is_coverage, next_tick, wake_subjects
+from perdure.activities.waking import next_tick, wake_subjects
 from perdure.budget import reports
 from perdure.core.clock import now, start_of
 from perdure.core.errors import InputError
@@ -106,8 +106,8 @@ def is_served(connection: Connection) -> bool:
 
 
 def _subjects(enrolled: Enrolled, given: Sequence[str]) -> Sequence[str]:
-    subjects = [each.upper() if is_coverage(enrolled) else each for each in given] or enrolled.agent.subjects
-    if is_coverage(enrolled) and not subjects:
+    subjects = [each.upper() if enrolled.agent.is_coverage else each for each in given] or enrolled.agent.subjects
+    if enrolled.agent.is_coverage and not subjects:
         raise InputError(f"{enrolled.name} covers companies and has no subjects. Name a ticker, or give it some.")
     return subjects
 

@@ -39,9 +39,7 @@ class Answering(Relay):
         from perdure.equity.commentary.question import Grounds
 
         with self._services.database.read() as connection:
-            origin = run
-            while origin.forked_from:
-                origin = runs.get(connection, origin.forked_from)
+            origin = [run, *runs.ancestors(connection, run)][-1]
             grounds = checkpoints.get(connection, origin.id, GROUNDS, Grounds)
             is_built_in = versions.get(connection, run.team, PERSONA, origin.stage(stage).version).origin == BUILT_IN
         if grounds:

@@ -1,12 +1,14 @@
 """`perdure apply`: everything in the files takes effect, or nothing does."""
 
-from collections.abc import Sequence
 from pathlib import Path
+
+from sqlalchemy import Connection
 
 from perdure.activities.casting import coverage_personas
 from perdure.activities.messages import COVERAGE
 from perdure.activities.services import Services
 from perdure.activities.toolbox import find_tool, tools_of
+from perdure.budget import operator_caps
 from perdure.control.agent_files import agent_in
 from perdure.core.errors import InputError, NewerFormatError
 from perdure.core.settings import FILE_NAME
@@ -42,23 +44,25 @@ def apply_path(services: Services, path: Path, team: str, *, dry_run: bool = Fal
     if problems:
         raise InputError("\n".join([*problems, "Nothing was applied."]))
     with services.database.write() as connection:
-        changes = [
-            versions.save(connection, team, found, document.path.name)
-            if isinstance(found, Persona)
-            else roster.save(connection, team, found)
-            for found, document in defined.values()
-        ]
+        changes = [_save(connection, team, found, document) for found, document in defined.values()]
         if dry_run:
             connection.rollback()
     return changes
 
 
-def apply_personas(services: Services, personas: Sequence[Persona], team: str) -> list[Change]:
-    for persona in personas:
-        if problem := _problem_in(services, persona):
-            raise InputError(f"The persona `{persona.name}` cannot be used. {problem[1]}")
-    with services.database.write() as connection:
-        return [versions.save(connection, team, persona, "Python") for persona in personas]
+def check_persona(services: Services, persona: Persona) -> None:
+    if problem := _problem_in(services, persona):
+        raise InputError(f"The persona `{persona.name}` cannot be used. {problem[1]}")
+
+
+def _save(connection: Connection, team: str, found: Persona | Agent, document: Document) -> Change:
+    if isinstance(found, Persona):
+        change = versions.save(connection, team, found, document.path.name)
+    else:
+        change = roster.save(connection, team, found)
+    held = operator_caps.in_force(connection, team, found.kind, found.name, found.budget).given()
+    differing = {name: cap for name, cap in held.items() if cap != found.budget.given().get(name)}
+    return change.model_copy(update={"operator_caps": differing})
 
 
 def _documents(path: Path) -> list[Document]:

@@ -17,6 +17,7 @@ from perdure.equity.analysis.panel import panel_of
 from perdure.equity.commentary import schema_for
 from perdure.equity.commentary.question import Grounds, evidence_for, task_of
 from perdure.equity.stages import Assignment, research
+from perdure.memory import tombstones
 from perdure.memory.record import Filter, Scope
 from perdure.personas import versions
 from perdure.personas.persona import MAIN_MODEL, MemoryPolicy, Persona
@@ -56,6 +57,7 @@ class Inquiry:
         self._evidence = evidence_for(question, self._research, edgar, as_of)
         wanted = Filter(ticker=self._research.company.ticker, known_by=end_of(as_of))
         hits = memory.search(Scope(team_id=team), question, filter=wanted, top_k=_MOST_RECALLED)
+        self._recalled = [hit.record.key for hit in hits]
         self._memories = tuple(
             Cited(
                 text=f"{hit.record.known_at:%Y-%m-%d} ({hit.record.origin}): {one_line(hit.record.text, 500)}",
@@ -87,6 +89,7 @@ class Inquiry:
     def start(self, queue: str) -> list[Run]:
         """The run keeps the evidence, so that whichever process finishes it can verify the answer."""
         (run,) = start_pipeline(self._services, queue, [PERSONA], [self.task], team=self._team)
+        tombstones.note_use(self._services.database, run.id, self._recalled, tombstones.IN_REQUEST)
         grounds = Grounds(research=self._research, evidence=self._evidence)
         checkpoints.once(self._services.database, run.id, GROUNDS, Grounds, lambda: grounds)
         return [run]

@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 
 from pydantic import ValidationError
+from sqlalchemy import Connection
 
 from perdure.activities.casting import install_built_in
 from perdure.activities.services import Services
-from perdure.budget import reports
+from perdure.budget import operator_caps, reports
 from perdure.budget.caps import RUN_DEFAULTS, Budget
 from perdure.budget.halts import is_halted
 from perdure.budget.reports import Grouping, Spend, Standing
 from perdure.core.clock import today
 from perdure.core.errors import InputError
 from perdure.core.model import Frozen
+from perdure.core.names import DEFAULT_TEAM
 from perdure.core.yamlfile import explain_all
 from perdure.personas import versions
 from perdure.store import runs, teams
@@ -37,7 +39,9 @@ def budget_report(services: Services, team: str, by: Grouping | None) -> BudgetR
         for name in versions.names(connection, team):
             caps += reports.standings(connection, team, "persona", name, versions.budget_of(connection, team, name))
         for each in roster.listing(connection, team):
-            caps += reports.standings(connection, team, "agent", each.name, each.agent.budget)
+            caps += reports.standings(
+                connection, team, "agent", each.name, roster.budget_of(connection, team, each.name)
+            )
         spend = reports.spend_by(connection, team, by, since=today().replace(day=1)) if by else {}
         return BudgetReport(team=team, halted=is_halted(connection, team), caps=caps, by=by, spend=spend)
 
@@ -64,13 +68,14 @@ def set_caps(
         written = Budget.model_validate(teams.lock(connection, team).caps)
         if persona is not None:
             install_built_in(connection, team)
-            current = versions.get(connection, team, persona).persona
-            budget = changes.over(current.budget)
-            versions.save(connection, team, current.model_copy(update={"budget": budget}), "budget set")
+            versions.borrow(connection, team, persona)
+            defined = versions.get(connection, team, persona).persona.budget
+            operator_caps.put(connection, team, "persona", persona, changes, defined)
+            budget = versions.budget_of(connection, team, persona)
         elif agent is not None:
-            enrolled = roster.get(connection, team, agent).agent
-            budget = changes.over(enrolled.budget)
-            roster.save(connection, team, enrolled.model_copy(update={"budget": budget}))
+            defined = roster.get(connection, team, agent).agent.budget
+            operator_caps.put(connection, team, "agent", agent, changes, defined)
+            budget = roster.budget_of(connection, team, agent)
         elif run_id is not None:
             if not changes.given().keys() <= RUN_DEFAULTS.given().keys():
                 raise InputError("A run has only the caps that end in `-per-run`.")
@@ -80,5 +85,26 @@ def set_caps(
         else:
             budget = changes.over(written)
             teams.set_caps(connection, team, budget.given())
-        runs.wake(connection, team=team)
+        _wake(connection, team, persona)
     return budget
+
+
+def unset_caps(services: Services, team: str, *, persona: str | None = None, agent: str | None = None) -> Budget:
+    """Give a persona or an agent back the caps of its definition, and return them."""
+    if (persona is None) == (agent is None):
+        raise InputError("Give one of --persona and --agent.")
+    with services.database.write() as connection:
+        teams.lock(connection, team)
+        _wake(connection, team, persona)
+        if persona is not None:
+            versions.get(connection, team, persona)
+            operator_caps.unset(connection, team, "persona", persona)
+            return versions.budget_of(connection, team, persona)
+        enrolled = roster.get(connection, team, agent or "")
+        operator_caps.unset(connection, team, "agent", enrolled.name)
+        return enrolled.agent.budget
+
+
+def _wake(connection: Connection, team: str, persona: str | None) -> None:
+    """Other teams may be following the default team's persona."""
+    runs.wake(connection, team=None if persona and team == DEFAULT_TEAM else team)

@@ -1,17 +1,19 @@
-"""What a restore must not undo: money that was spent, erasures that were made, and a halt."""
+"""What a restore must not undo: money that was spent, erasures that were made, an operator's caps, and a halt."""
 
 import json
 import sqlite3
 from typing import Any
 
 from perdure.core.model import Frozen
-from perdure.memory.erasure.tracing import Target
+from perdure.erasure.target import Target
 from perdure.memory.tombstones import mark
 
 # Where each kind of name that an erasure can be given is found in a store.
 _NAMES = {
-    "user": "SELECT user FROM runs UNION SELECT user_id FROM memories UNION SELECT user FROM memory_files",
+    "user": "SELECT user FROM runs UNION SELECT user_id FROM memories UNION SELECT user FROM events "
+    "UNION SELECT substr(owner, 6) FROM memory_files",
     "agent": "SELECT agent FROM runs UNION SELECT agent_id FROM memories UNION SELECT name FROM personas",
+    "subject": "SELECT subject FROM runs UNION SELECT subject FROM events",
     "ticker": "SELECT upper(subject) FROM runs UNION SELECT ticker FROM memories UNION SELECT label FROM notes",
 }
 _MOST = ", ".join(f"{name} = max({name}, excluded.{name})" for name in ("micros", "tokens", "steps"))
@@ -31,6 +33,7 @@ def carry_forward(live: sqlite3.Connection, restored: sqlite3.Connection) -> Car
     with restored:
         _copy(live, restored, "totals", f"DO UPDATE SET {_MOST}")
         _copy(live, restored, "halts")
+        _copy(live, restored, "operator_caps", "DO UPDATE SET (caps, replaced) = (excluded.caps, excluded.replaced)")
         # The text of an error may belong to a run that is no longer there for an erasure to find.
         attempts = _copy(live, restored, "attempts", _SETTLED, error=None, lease_until=0)
         finished = {found for (found,) in restored.execute("SELECT id FROM erasures WHERE finished_at IS NOT NULL")}
@@ -40,7 +43,8 @@ def carry_forward(live: sqlite3.Connection, restored: sqlite3.Connection) -> Car
         for erasure_id, team, given in later:
             target = json.loads(given or "null") or _target_of(restored, erasure_id, team).model_dump(mode="json")
             restored.execute(
-                "UPDATE erasures SET target = ?, finished_at = NULL WHERE id = ?", (json.dumps(target), erasure_id)
+                "UPDATE erasures SET target = ?, remains = NULL, finished_at = NULL WHERE id = ?",
+                (json.dumps(target), erasure_id),
             )
     return Carried(attempts=attempts, erasures=len(later))
 

@@ -14,8 +14,8 @@ from perdure.control.budgets import BudgetReport, budget_report
 from perdure.control.results import Result, RunReport, report_of, summaries_of
 from perdure.core.errors import NotFoundError
 from perdure.core.model import Frozen
+from perdure.erasure.target import Target
 from perdure.memory import corrections
-from perdure.memory.erasure.tracing import Target
 from perdure.memory.record import Filter, Record, Scope, checked
 from perdure.personas import versions
 from perdure.personas.versions import Version

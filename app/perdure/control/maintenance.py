@@ -5,7 +5,7 @@ from datetime import date
 from sqlalchemy import Connection, delete, func, select
 
 from perdure.activities.casting import BUILT_IN
-from perdure.activities.maintenance import ARCHIVIST, lessons_due, routed_memory
+from perdure.activities.maintenance import ARCHIVIST, lessons_due, routed_memory, summarisable
 from perdure.activities.maintenance_messages import CONSOLIDATION, MIGRATION
 from perdure.activities.services import Services
 from perdure.budget.accounts import Payer
@@ -59,7 +59,7 @@ def policy_for(services: Services, team: str, wanted: Policy) -> Policy:
 
 def what_is_due(services: Services, team: str, policy: Policy) -> Due:
     """It calls no model, embeds nothing and writes nothing."""
-    records = services.memory(Payer(team=team)).backend.of_team(team)
+    records = summarisable(services, services.memory(Payer(team=team)).backend.of_team(team))
     periods = planning.periods(records, policy, clock.now())
     named = (each for each in records if each.id != each.key and each.memory_type == "episodic")
     return Due(

@@ -7,13 +7,14 @@ from perdure.activities.casting import cast, pipeline_name
 from perdure.activities.messages import COVERAGE
 from perdure.activities.services import Services
 from perdure.activities.toolbox import tools_of
+from perdure.activities.waking import is_replaceable
 from perdure.core.clock import today
 from perdure.core.errors import InputError
 from perdure.core.keys import digest
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.text import storable
 from perdure.personas import versions
-from perdure.personas.persona import MAIN_MODEL
+from perdure.personas.persona import MAIN_MODEL, Persona
 from perdure.store import runs, teams, workers
 from perdure.store.runs import UNFINISHED, Request, Run
 
@@ -28,11 +29,14 @@ def check_pipeline(services: Services, team: str, pipeline: Sequence[str]) -> No
     with services.database.write() as connection:
         personas = [versions.get(connection, team, each.persona).persona for each in cast(connection, team, pipeline)]
     for persona in personas:
-        if list(pipeline) == [COVERAGE] and persona.model == MAIN_MODEL and MAIN_MODEL not in services.settings.llms:
-            continue
-        tools_of(services, persona)
-        for name in filter(None, (persona.model, persona.fallback)):
-            services.model(name)
+        if list(pipeline) != [COVERAGE] or persona.model != MAIN_MODEL or MAIN_MODEL in services.settings.llms:
+            check_usable(services, persona)
+
+
+def check_usable(services: Services, persona: Persona) -> None:
+    tools_of(services, persona)
+    for name in filter(None, (persona.model, persona.fallback)):
+        services.model(name)
 
 
 def check_inputs(texts: Sequence[str], *, user: str | None, thread: str | None) -> None:
@@ -85,7 +89,8 @@ def start_coverage(
                 if run.request.model_copy(update={"traceparent": None}) == request:
                     run = runs.take_over(connection, run, queue)
                 else:
-                    runs.change_if(connection, run, status="cancelled", reason="Replaced by a later day's run.")
+                    if is_replaceable(connection, run):
+                        runs.change_if(connection, run, status="cancelled", reason="Replaced by a later day's run.")
                     run = None
             fresh = Run(
                 team=team,

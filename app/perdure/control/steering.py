@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from perdure.activities.aftermath import follow_up
 from perdure.activities.maintenance_messages import CONSOLIDATION, MIGRATION
 from perdure.activities.services import Services
+from perdure.activities.stages import has_last_word
 from perdure.control.retention import pruned_at
 from perdure.control.starting import check_inputs
 from perdure.core.clock import now
@@ -72,9 +73,12 @@ def cancel(services: Services, run_id: str, team: str | None = None) -> Run:
 def signal(services: Services, run_id: str, text: str, team: str | None = None) -> Run:
     check_inputs([text], user=None, thread=None)
     with services.database.write() as connection:
+        teams.lock(connection, runs.find(connection, run_id, team).team)
         run = runs.find(connection, run_id, team)
         if run.status not in UNFINISHED:
             raise InputError(f"Run {run.id} has ended as {run.status}. Start another run, in the same thread.")
+        if has_last_word(connection, run):
+            raise InputError(f"Run {run.id} has already given its answer. Start another run, in the same thread.")
         signals.send(connection, run.id, storable(text))
     return run
 
@@ -99,7 +103,7 @@ def forked(services: Services, original: Run, from_stage: str, personas: Sequenc
             found = versions.get(connection, original.team, name, int(version.removeprefix("v")) if version else None)
         for index in [index for index in redone if stages[index].persona == name] or redone[:1]:
             stages[index] = Stage(name=names[index], persona=name, version=found.version)
-    kept = original.model_dump(include={"team", "pipeline", "subject", "request", "user", "thread"})
+    kept = original.model_dump(include={"team", "pipeline", "subject", "request", "user", "thread", "agent"})
     fork = Run(**kept, stages=tuple(stages), forked_from=original.id, queue=original.queue)
     return fork.model_copy(update={"branch": fork.id})
 

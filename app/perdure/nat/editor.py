@@ -10,6 +10,7 @@ from pydantic_core import to_json, to_jsonable_python
 from nat.plugin_api import MemoryEditor, MemoryItem
 from perdure.core.errors import InputError
 from perdure.memory.record import Draft, Filter, Hit, Scope, checked
+from perdure.memory.selection import as_news
 from perdure.memory.service import MAX_TOP_K, Memory
 
 _IDENTITY = ("team_id", "user_id", "agent_id")
@@ -31,7 +32,7 @@ class Editor(MemoryEditor):  # type: ignore[misc]
                 options = self._options(item, kwargs)
                 drafts[self._scope(options)].append(_draft(item, text, options))
         for scope, own in drafts.items():
-            await asyncio.to_thread(self._memory.add, scope, own)
+            await asyncio.to_thread(self._add, scope, own)
 
     async def search(self, query: str, top_k: int = 5, **kwargs: Any) -> list[MemoryItem]:
         """Searches the user's own memories and the team's shared ones."""
@@ -59,6 +60,9 @@ class Editor(MemoryEditor):  # type: ignore[misc]
             conditions["is_shared"] = True
         filter = checked(Filter, conditions, "The removal")
         await asyncio.to_thread(self._memory.remove, scope, filter, keys=None if key is None else [str(key)])
+
+    def _add(self, scope: Scope, drafts: list[Draft]) -> None:
+        self._memory.add(scope, as_news(self._memory, scope, drafts))
 
     def _scope(self, options: Mapping[str, Any]) -> Scope:
         return checked(Scope, self._identity | _given({name: options.get(name) for name in _IDENTITY}), "The scope")

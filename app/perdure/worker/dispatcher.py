@@ -38,16 +38,20 @@ _log = structlog.get_logger()
 
 
 async def every(seconds: float, work: Callable[[], Awaitable[None]], sooner: asyncio.Event | None = None) -> None:
-    """Repeat `work` for ever, through outages, which are logged once each."""
+    """Repeat `work` for ever, through outages and faults, which are logged once each."""
     sooner, trouble = sooner or asyncio.Event(), None
     while True:
         sooner.clear()
         try:
             await work()
             trouble = None
-        except (PerdureError, RPCError) as error:
+        except Exception as error:
             if trouble is None:
-                _log.warning("will keep trying", task=work.__name__, error=str(error))
+                said = (
+                    str(error) if isinstance(error, PerdureError | RPCError) else f"Unexpected {type(error).__name__}."
+                )
+                _log.warning("will keep trying", task=work.__name__, error=said)
+                _log.info("where it arose", exc_info=error)
             trouble = error
         with suppress(TimeoutError):
             await asyncio.wait_for(sooner.wait(), seconds)

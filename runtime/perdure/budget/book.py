@@ -4,13 +4,13 @@ import json
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
 from typing import Any, Literal
 
 import structlog
-from sqlalchemy import Connection, Row, bindparam, case, func, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, case, func, insert, literal, select, update
 
 from perdure.budget.accounts import MOST_ACCOUNTS, Account, Holder, Payer, Unit, accounts_of, in_force, show
 from perdure.budget.caps import Budget
@@ -31,12 +31,16 @@ CapsOf = Callable[[Connection, Payer], dict[Holder, Budget]]
 Amounts = dict[Unit, int]
 # `unknown` is an attempt that failed after it may have been charged for. It stays at its worst case.
 # `released` and `refused` cost nothing, and `refused` could not succeed if it were repeated.
-State = Literal["held", "settled", "released", "refused", "unknown"]
+# `overdue` is a tool that is past its timeout and still running.
+State = Literal["held", "overdue", "settled", "released", "refused", "unknown"]
+OPEN: tuple[State, ...] = ("held", "overdue")
 
 _log = structlog.get_logger()
 
 # Each statement costs more than its work does, so the ledger's are few and are built once.
-_EARLIER = select(func.max(attempts.c.lease_until)).filter_by(run_id=bindparam("run_id"), step=bindparam("step"))
+_HELD_UNTIL = func.max(case((attempts.c.state == "held", attempts.c.lease_until), else_=0))
+_EARLIER = select(_HELD_UNTIL).filter_by(run_id=bindparam("run_id"), step=bindparam("step"))
+_STARTS = _EARLIER.with_only_columns(func.count())
 _STANDING = (
     select(
         runs.c.status,
@@ -62,7 +66,7 @@ _ADD = (
     )
 )
 _OPEN = insert(attempts)
-_CLOSE = update(attempts).where(attempts.c.id == bindparam("attempt"), attempts.c.state == "held")
+_CLOSE = update(attempts).where(attempts.c.id == bindparam("attempt"), attempts.c.state.in_(list(map(literal, OPEN))))
 # Steps that ran side by side share their seconds: only the time not yet counted is added.
 _FROM = case((runs.c.timed_until > bindparam("began"), runs.c.timed_until), else_=bindparam("began"))
 _TIME = (
@@ -80,6 +84,15 @@ class Claim(Frozen):
     name: str
     worst: Cost = Cost()
     step: StepKey | None = None
+    # How many attempts the step may have in all, if a second could repeat an effect.
+    most_starts: int | None = None
+
+
+class AlreadyStarted(Exception):
+    """The step has had all the attempts that its claim allows, and none of them has given a result."""
+
+    def __init__(self, starts: int) -> None:
+        self.starts = starts
 
 
 @dataclass(frozen=True)
@@ -87,7 +100,7 @@ class Reservation:
     id: str
     claim: Claim
     day: date
-    began: float
+    began: float | None
 
 
 def reserve(
@@ -102,6 +115,10 @@ def reserve(
     standing = connection.execute(_STANDING, {"team": team.id, "run_id": payer.run_id, "step": label}).one()
     if (standing.leased_until or 0) > time.time():
         return None
+    if claim.most_starts is not None and standing.leased_until is not None:
+        starts = connection.execute(_STARTS, {"run_id": payer.run_id, "step": label}).scalar_one()
+        if starts >= claim.most_starts:
+            raise AlreadyStarted(starts)
     budgets = _budgets(standing, team, claim, caps_of(connection, payer))
     accounts, is_first = accounts_of(payer, moment.date()), bool(label) and standing.leased_until is None
     need: Amounts = {"usd": claim.worst.micros, "tokens": claim.worst.tokens, "steps": int(is_first)}
@@ -135,6 +152,14 @@ def close(connection: Connection, reservation: Reservation, state: State, cost: 
     _count_time(connection, reservation)
     if cost.micros > claim.worst.micros:
         _log.warning("the provider reported more usage than a request allows", model=claim.name)
+
+
+def mark_overdue(connection: Connection, reservation: Reservation) -> Reservation:
+    """The run's clock stops for it. The reservation that is returned closes it without counting any more time."""
+    held = update(attempts).filter_by(id=reservation.id, state="held")
+    connection.execute(held.values(state="overdue", error="It is past its timeout."))
+    _count_time(connection, reservation)
+    return replace(reservation, began=None)
 
 
 def used(connection: Connection, team: str, accounts: list[Account]) -> dict[str, Amounts]:
@@ -219,7 +244,7 @@ def _add(connection: Connection, team: str, accounts: list[Account], amounts: Am
 
 
 def _count_time(connection: Connection, reservation: Reservation) -> None:
-    if step := reservation.claim.step:
+    if (step := reservation.claim.step) and reservation.began:
         connection.execute(_TIME, {"run": step.run_id, "began": reservation.began, "ended": time.time()})
 
 

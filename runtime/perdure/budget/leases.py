@@ -2,11 +2,13 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from sqlalchemy import update
 
+from perdure.budget.book import OPEN
 from perdure.core.errors import UnavailableError
 from perdure.store.database import Database
 from perdure.store.tables import attempts
@@ -18,14 +20,14 @@ class Leases:
     def __init__(self, database: Database, seconds: float = LEASE_SECONDS) -> None:
         self.seconds = seconds
         self._database = database
-        self._held: set[str] = set()
+        self._held = Counter[str]()
         self._lock = threading.Lock()
         self._renewing = False
 
     @contextmanager
     def keep(self, attempt_id: str) -> Iterator[None]:
         with self._lock:
-            self._held.add(attempt_id)
+            self._held[attempt_id] += 1
             if not self._renewing:
                 self._renewing = True
                 threading.Thread(target=self._renew, name="leases", daemon=True).start()
@@ -33,7 +35,9 @@ class Leases:
             yield
         finally:
             with self._lock:
-                self._held.discard(attempt_id)
+                self._held[attempt_id] -= 1
+                if not self._held[attempt_id]:
+                    del self._held[attempt_id]
 
     def _renew(self) -> None:
         while True:
@@ -45,5 +49,5 @@ class Leases:
                     return
             # A lease that cannot be renewed lapses, and a lapsed lease counts as spent: no cap is at risk.
             with suppress(UnavailableError), self._database.write(urgent=True) as connection:
-                ours = update(attempts).where(attempts.c.id.in_(held), attempts.c.state == "held")
+                ours = update(attempts).where(attempts.c.id.in_(held), attempts.c.state.in_(OPEN))
                 connection.execute(ours.values(lease_until=time.time() + self.seconds))

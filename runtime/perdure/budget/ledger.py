@@ -4,7 +4,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from sqlalchemy import Connection
 
 from perdure.budget import book
 from perdure.budget.book import CapsOf, Claim, Reservation, State
@@ -14,9 +18,11 @@ from perdure.core import metrics, tracing
 from perdure.core.errors import BudgetError, OutageError, PerdureError, UnavailableError
 from perdure.core.faults import fault_point
 from perdure.core.money import MICROS
-from perdure.store import journal, teams
+from perdure.core.threads import in_thread
+from perdure.store import approvals, fence, journal, runs, teams
 from perdure.store.database import Database
-from perdure.store.journal import Step
+from perdure.store.journal import Step, StepKey
+from perdure.store.ownership import ERASED
 
 T = TypeVar("T")
 
@@ -24,6 +30,14 @@ T = TypeVar("T")
 Work = Callable[[], tuple[T, Cost | None]]
 
 _POLL_SECONDS = 0.2  # How soon a waiter notices that another process has settled.
+_STOPPING = "The worker is stopping. `perdure resume` goes on from this step."
+
+
+class Overdue(Exception):
+    """Raised by work that has stopped waiting for a call which it cannot stop. `late` gives the step if it ends."""
+
+    def __init__(self, late: Callable[[], Step]) -> None:
+        self.late = late
 
 
 class Ledger:
@@ -33,19 +47,26 @@ class Ledger:
         self._leases = Leases(database, lease_seconds)
         self._settled = threading.Condition()
         self._stopping = threading.Event()
+        self._step_locks: WeakValueDictionary[StepKey | None, threading.Lock] = WeakValueDictionary()
 
     def step(self, claim: Claim, work: Work[Step]) -> Step:
         """Do a step unless the journal has it, and return the result that the journal keeps."""
-        found = self._reserve(claim)
-        if isinstance(found, Step):
-            return found
-        with self._leases.keep(found.id), _span(claim):
-            fault_point(f"{claim.kind}:reserved")
-            step, cost = self._attempt(found, work)
-            fault_point(f"{claim.kind}:answered")
-            step = self._close(found, "settled", cost or claim.worst, step=step) or step
+        with self._settled:
+            own_turn = self._step_locks.setdefault(claim.step, threading.Lock())
+        # An attempt in this process is alive even if it has held the interpreter for so long that its lease lapsed.
+        with own_turn:
+            found = self._reserve(claim)
+            if isinstance(found, Step):
+                return found
+            with self._leases.keep(found.id), _span(claim):
+                fault_point(f"{claim.kind}:reserved")
+                step, cost = self._attempt(found, work)
+                fault_point(f"{claim.kind}:answered")
+                kept = self._close(found, "settled", cost or claim.worst, step=step)
+        if kept is None:
+            raise fence.ErasedError
         fault_point(f"{claim.kind}:journaled")
-        return step
+        return kept
 
     def free_step(self, claim: Claim, work: Callable[[], Step]) -> Step:
         """Do a step that costs nothing and changes nothing, then count and journal it in one transaction.
@@ -78,12 +99,18 @@ class Ledger:
         """Begin nothing more, and end every wait. Calls in flight still settle."""
         self._stopping.set()
 
+    def pause(self, seconds: float) -> None:
+        """Wait, unless the worker is stopping."""
+        if self._stopping.wait(seconds):
+            raise OutageError(_STOPPING)
+
     def _reserve(self, claim: Claim, done: tuple[Step, float] | None = None) -> Reservation | Step:
         while not self._stopping.is_set():
             with self._database.write() as connection:
                 team = teams.lock(connection, claim.payer.team)
                 if claim.step and (step := journal.get(connection, claim.step)):
                     return step
+                fence.check(connection)
                 try:
                     lease, since = self._leases.seconds, done[1] if done else None
                     if reservation := book.reserve(connection, team, claim, self._caps_of, lease, done_since=since):
@@ -93,11 +120,16 @@ class Ledger:
                     raise
             with self._settled:
                 self._settled.wait(_POLL_SECONDS)
-        raise OutageError("The worker is stopping. `perdure resume` goes on from this step.")
+        raise OutageError(_STOPPING)
 
     def _attempt(self, reservation: Reservation, work: Work[T]) -> tuple[T, Cost | None]:
         try:
             return work()
+        except Overdue as overdue:
+            with self._database.write() as connection:
+                teams.lock(connection, reservation.claim.payer.team)
+                in_thread(partial(self._await_late, book.mark_overdue(connection, reservation), overdue.late))
+            raise
         except Exception as error:
             if isinstance(error, PerdureError) and error.unbilled:
                 state: State = "released" if isinstance(error, UnavailableError) else "refused"
@@ -107,6 +139,12 @@ class Ledger:
                 self._close(reservation, "unknown", reservation.claim.worst, error=said)
             raise
 
+    def _await_late(self, reservation: Reservation, late: Callable[[], Step]) -> None:
+        """Its lease says that it is still running, and its result makes a person's decision needless."""
+        with self._leases.keep(reservation.id):
+            step, _ = self._attempt(reservation, lambda: (late(), None))
+            self._close(reservation, "settled", Cost(), step=step)
+
     def _close(
         self, reservation: Reservation, state: State, cost: Cost, *, step: Step | None = None, error: str | None = None
     ) -> Step | None:
@@ -115,8 +153,9 @@ class Ledger:
                 with self._database.write() as connection:
                     if not self._database.is_sqlite:
                         teams.lock(connection, reservation.claim.payer.team)
-                    book.close(connection, reservation, state, cost, error)
-                    kept = journal.record(connection, step) if step else None
+                    is_erased = fence.is_broken(connection)
+                    book.close(connection, reservation, state, cost, ERASED if error and is_erased else error)
+                    kept = _record(connection, reservation.claim, step, is_erased) if step else None
             except OutageError:
                 # This result has been paid for and exists nowhere else, so it is held until the store is back.
                 if self._stopping.wait(_POLL_SECONDS):
@@ -126,6 +165,18 @@ class Ledger:
                     self._settled.notify()
                 _count(reservation.claim, state, cost)
                 return kept
+
+
+def _record(connection: Connection, claim: Claim, step: Step, is_erased: bool) -> Step | None:
+    """After an erasure a model is asked again, but a tool has had its effect, so only its text is left out."""
+    if is_erased:
+        if step.kind == "model" or runs.get(connection, step.key.run_id).status == "cancelled":
+            return None
+        result = step.result | {"text": f"The call ended, and its result was {ERASED}."}
+        step = step.model_copy(update={"request": {"arguments": "{}"}, "result": result})
+    if claim.most_starts is not None:
+        approvals.withdraw(connection, step.key.run_id, step=step.key.label)
+    return journal.record(connection, step)
 
 
 def _span(claim: Claim) -> AbstractContextManager[None]:

@@ -9,6 +9,7 @@ PerdureError
 ├── UnavailableError    something outside is down or full: retried, then the run fails and can be resumed
 │   ├── OutageError     the store or memory, without which nothing can go on: waited for
 │   ├── DiskFullError   not retried
+│   ├── ExhaustedError  already retried
 │   └── OutOfCreditError  not retried at once; also a RunError
 ├── RunError            the work cannot succeed as it stands: not retried
 ├── PausedError         the run must wait
@@ -67,6 +68,10 @@ class OutageError(UnavailableError):
 
 class DiskFullError(UnavailableError):
     """Nothing more can be written until someone makes room."""
+
+
+class ExhaustedError(UnavailableError):
+    """It has had all its tries where it arose, so what surrounds it is not tried again."""
 
 
 class RunError(PerdureError):

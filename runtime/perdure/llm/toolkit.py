@@ -25,6 +25,7 @@ class Toolkit:
         self._lock = threading.RLock()
         self._models: dict[str, Model] = {}
         self._functions: dict[str, Any] = {}
+        self._builders: dict[str, Any] = {}  # A function lives only as long as its builder.
         self._started: tuple[asyncio.AbstractEventLoop, Any] | None = None
 
     def model(self, name: str) -> Model:
@@ -76,13 +77,23 @@ class Toolkit:
         return Model(name, client, **features)
 
     def _build_function(self, name: str) -> Any:
-        builder = self._start()[1]
+        self._start()
+        from nat.builder.workflow_builder import WorkflowBuilder
         from nat.cli.type_registry import GlobalTypeRegistry
+        from nat.data_models.component_ref import ComponentRef
         from nat.runtime.loader import PluginTypes, discover_and_register_plugins
 
         discover_and_register_plugins(PluginTypes.CONFIG_OBJECT)
         registered = GlobalTypeRegistry.get().get_registered_functions()
         config = _config(f"functions.{name}", self._settings.functions[name], registered)
+        for key, value in config:
+            if any(isinstance(each, ComponentRef) for each in (value if isinstance(value, list) else [value])):
+                raise SettingsError(
+                    f"`functions.{name}` cannot be a tool: its `{key}` names another NAT component, and what that "
+                    "spends could not be metered. Make a persona of it, and put that in the pipeline."
+                )
+        # A builder of its own, in which it can find no model however it asks.
+        builder = self._builders[name] = self.wait(WorkflowBuilder().__aenter__())
         try:
             return self.wait(builder.add_function(name, config))
         except ValueError as error:

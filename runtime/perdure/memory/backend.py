@@ -32,6 +32,12 @@ class Page(NamedTuple):
     """Where the next page starts, or None after the last."""
 
 
+# Finds a team's records by `key`, `id`, `user_id`, `agent_id`, `subject_id`, `ticker`, `run_id`, `about` or
+# `derived_from`: those in which that field has any of the values. By `id`, a key matches too.
+# Records that a crash left incomplete are included.
+Lineage = Callable[[str, Collection[str]], list[Record]]
+
+
 class Backend(Protocol):
     def initialise(self, team_id: str, dimension: int) -> list[str]:
         """Create whatever is missing, and name what was created."""
@@ -63,6 +69,9 @@ class Backend(Protocol):
 
     def of_team(self, team_id: str, *, torn: bool = False) -> list[Record]:
         """All of a team's records, private or not, for upkeep. `torn` adds those that a crash left incomplete."""
+
+    def lineage(self, team_id: str) -> Lineage:
+        """For erasure. It need not see what is written after this call."""
 
     def page(self, cursor: str | None, size: int) -> Page:
         """Walk every team's records, private or not. For backups and migration only."""

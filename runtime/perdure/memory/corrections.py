@@ -1,7 +1,9 @@
 """What a person decides about a memory: that it is wrong, or that it is safe."""
 
+from perdure.core import clock
 from perdure.core.errors import InputError, NotFoundError
 from perdure.core.keys import digest
+from perdure.memory.recall import Rivals
 from perdure.memory.record import Draft, Filter, Record, Scope, checked
 from perdure.memory.service import Memory
 
@@ -23,7 +25,10 @@ def find(memory: Memory, scope: Scope, name: str) -> Record:
 
 
 def correct(memory: Memory, scope: Scope, name: str, text: str) -> Record:
-    """Replace a memory with a person's words, which no model's can replace in turn."""
+    """Replace a memory with a person's words, which no model's can replace in turn.
+
+    The words that correct history take the old memory's place in time, so what is current stays current.
+    """
     wrong = find(memory, scope, name)
     fields = wrong.model_dump(include={"ticker", "subject", "is_shared"}) | {
         "text": text,
@@ -34,11 +39,25 @@ def correct(memory: Memory, scope: Scope, name: str, text: str) -> Record:
         "importance": 0.9,
         "data": {CORRECTS: wrong.key},
     }
-    author = scope.model_copy(update={"agent_id": wrong.agent_id}) if wrong.is_shared else wrong.scope
+    author = wrong.scope.model_copy(update={"user_id": scope.user_id}) if wrong.is_shared else wrong.scope
+    if not _is_current(memory, wrong):
+        fields |= {"origin": "user", "importance": wrong.importance, "expires_at": wrong.expires_at}
+    if fields["origin"] == "user" or wrong.valid_from or not wrong.subject:
+        fields["valid_from"] = wrong.valid_from or wrong.known_at
     keys = memory.add(author, [checked(Draft, fields, "The correction")]).keys
     memory.set_status([wrong], "retracted")
     memory.dissolve_summaries(wrong.scope, [wrong.key])
     return memory.get(author, keys)[0]
+
+
+def _is_current(memory: Memory, record: Record) -> bool:
+    now = clock.now()
+    if record.expires_at and record.expires_at <= now:
+        return False
+    readers = record.scope.model_copy(update={"user_id": None}) if record.is_shared else record.scope
+    rivals = Rivals(memory.backend, readers, None, now)
+    rivals.learn([record])
+    return any(record.key in (each.key, each.data.get(CORRECTS)) for each in rivals.standing(record))
 
 
 def quarantined(memory: Memory, scope: Scope) -> list[Record]:

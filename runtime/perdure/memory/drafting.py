@@ -1,5 +1,6 @@
 """Turns drafts into records, with keys that depend only on who wrote what."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -14,13 +15,14 @@ def records_for(scope: Scope, drafts: Sequence[Draft], model: str, now: datetime
         shared = draft.is_shared_in(scope)
         if not (shared or scope.user_id or scope.agent_id):
             raise InputError("A private memory needs an owner. Name a user or an agent, or share it with the team.")
-        key = _key(scope, digest(scope.model_dump(), shared, _identity(draft)))
+        writer = scope.model_copy(update={"subject_id": None}) if shared or scope.user_id else scope
+        key = _key(writer, digest(_named(writer), shared, _identity(draft)))
         # One microsecond apart, so that the order of undated drafts says which is newer.
         moment = now + timedelta(microseconds=position - len(drafts))
         records.append(
             Record(
                 **{name: getattr(draft, name) for name in Content.model_fields},
-                **scope.model_dump(),
+                **writer.model_dump(),
                 key=key,
                 id=draft.id or key,
                 is_shared=shared,
@@ -50,10 +52,24 @@ def restated(record: Record, history: Sequence[Record]) -> Record:
     latest = max(history, key=lambda earlier: earlier.known_at, default=None)
     if latest is None:
         return record
-    if (latest.text.split(), latest.owner) == (record.text.split(), record.owner):
+    until = latest.recalled_until
+    lasts = until is None or (record.expires_at is not None and until >= record.expires_at)
+    if lasts and (latest.text.split(), latest.owner) == (record.text.split(), record.owner):
         return latest
     key = _key(record.scope, digest(record.key, latest.key))
     return record.model_copy(update={"key": key, "id": key})
+
+
+def numbered(drafts: Sequence[Draft]) -> list[Draft]:
+    """Tell apart the undated drafts that say again what an earlier one said, after something else was said."""
+    sayings, last, found = Counter[str](), None, []
+    for draft in drafts:
+        identity = digest(_identity(draft))
+        sayings[identity] += identity != last
+        is_again = sayings[identity] > 1 and not (draft.id or draft.key or draft.known_at or draft.subject)
+        found.append(draft.model_copy(update={"key": digest(identity, sayings[identity])}) if is_again else draft)
+        last = identity
+    return found
 
 
 def rehomed(record: Record) -> Record:
@@ -65,7 +81,12 @@ def rehomed(record: Record) -> Record:
 
 
 def _key(scope: Scope, identity: str) -> str:
-    return digest(scope.model_dump())[:8] + identity[8:]
+    return digest(_named(scope))[:8] + identity[8:]
+
+
+def _named(scope: Scope) -> dict[str, str | None]:
+    """Records of format 1 have no subject, and keep their keys."""
+    return scope.model_dump(exclude=None if scope.subject_id else {"subject_id"})
 
 
 def _identity(draft: Draft) -> object:

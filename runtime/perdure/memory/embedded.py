@@ -14,10 +14,10 @@ from cachetools import LRUCache
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, or_, select, update
 
 from perdure.core.keys import digest
-from perdure.memory.backend import Candidates, Entry, Page, batches, require_model
+from perdure.memory.backend import Candidates, Entry, Lineage, Page, batches, require_model
 from perdure.memory.pool import Floats, Indexes, Pool, Traits, microseconds
 from perdure.memory.record import EXACT_FILTERS, Filter, Record, Scope
-from perdure.memory.tables import memories, memory_stamps
+from perdure.memory.tables import memories, memory_sources, memory_stamps
 from perdure.store.database import Database, insert_new, take_turns, upsert
 
 _SHELF_BYTES = 256 * 2**20
@@ -58,7 +58,7 @@ class EmbeddedBackend:
         rows = [self._row(entry) for entry in entries]
         with self._database.write() as connection:
             self._claim_model(connection)
-            if self._insert(connection, rows):
+            if self._insert(connection, rows, entries):
                 self._stamp(connection, team_id)
 
     def get(self, team_id: str, keys: Collection[str]) -> list[Record]:
@@ -111,6 +111,18 @@ class EmbeddedBackend:
     def of_team(self, team_id: str, *, torn: bool = False) -> list[Record]:
         return self._records(column.team_id == team_id)
 
+    def lineage(self, team_id: str) -> Lineage:
+        def found(field: str, values: Collection[str]) -> list[Record]:
+            if field == "id" and len(keyed := self.get(team_id, values)) == len(set(values)):
+                return keyed
+            if field in ("id", "subject_id"):  # These have no column.
+                return [each for each in self.of_team(team_id) if getattr(each, field) in values or each.key in values]
+            conditions = (_is_among(field, batch) for batch in batches(values, _KEYS_PER_STATEMENT))
+            # As in `get`, the team is left out of the statement so that it goes by the narrower index.
+            return [record for each in conditions for record in self._records(each) if record.team_id == team_id]
+
+        return found
+
     def page(self, cursor: str | None, size: int) -> Page:
         following = select(column.body).where(self._ours, column.key > (cursor or "")).order_by(column.key)
         with self._database.read() as connection:
@@ -152,9 +164,13 @@ class EmbeddedBackend:
                 self._shelves[scope, filter] = shelf
         return shelf
 
-    def _insert(self, connection: Connection, rows: list[dict[str, Any]]) -> int:
+    def _insert(self, connection: Connection, rows: list[dict[str, Any]], entries: Sequence[Entry]) -> int:
         # In one order, so that two writers of the same memories cannot each wait for the other.
-        return insert_new(connection, memories, sorted(rows, key=itemgetter("key")))
+        new = insert_new(connection, memories, sorted(rows, key=itemgetter("key")))
+        edges = sorted({(record.key, source) for record, _ in entries for source in record.derived_from})
+        sources = [{"collection": self._collection, "key": key, "source": source} for key, source in edges]
+        insert_new(connection, memory_sources, sources if new else [])
+        return new
 
     def _claim_model(self, connection: Connection) -> None:
         """A collection's first writer settles its model."""
@@ -176,7 +192,7 @@ class EmbeddedBackend:
         record = entry.record
         copied = ("team_id", "owner", "branch", *EXACT_FILTERS)
         return {
-            **{name: getattr(record, name) for name in (*copied, "subject_key", "about", "model")},
+            **{name: getattr(record, name) for name in (*copied, "subject_key", "about", "run_id", "model")},
             **Traits.of(record)._asdict(),
             "collection": self._collection,
             "tags": " ".join(map(digest, record.tags)),
@@ -184,6 +200,13 @@ class EmbeddedBackend:
             "vectors": entry.vectors.astype("<f4").tobytes(),
             **_changeable(record),
         }
+
+
+def _is_among(field: str, values: list[str]) -> Condition:
+    if field != "derived_from":
+        return column[field].in_(values)
+    edges = memory_sources.c
+    return column.key.in_(select(edges.key).where(edges.source.in_(values)))
 
 
 def _changeable(record: Record) -> dict[str, Any]:
@@ -195,7 +218,10 @@ def _changeable(record: Record) -> dict[str, Any]:
 
 
 def visible(scope: Scope) -> list[Condition]:
-    return [column.team_id == scope.team_id, column.owner.in_(scope.owners), column.branch.in_(scope.branches)]
+    is_own: Condition = column.owner.in_(scope.owners)
+    if scope.sees_every_subject:
+        is_own |= column.owner.startswith("subject:") & (column.agent_id == scope.agent_id)
+    return [column.team_id == scope.team_id, is_own, column.branch.in_(scope.branches)]
 
 
 def matching(filter: Filter, now: datetime) -> Iterator[Condition]:

@@ -19,6 +19,7 @@ from perdure.memory.pool import Floats
 Role = Literal["passage", "query"]
 
 _QUERY_CHARACTERS = 2000
+_CACHE_FILE = "embeddings-v1.db"
 
 
 class Provider(Protocol):
@@ -74,8 +75,8 @@ class Embedder:
 
     def forget_all(self) -> None:
         """Queries are cached too, and nothing says whose they were."""
-        with self._cache() as cache, suppress(sqlite3.Error), cache:
-            cache.execute("DELETE FROM vectors")
+        for path in self._cache_dir.glob(f"{_CACHE_FILE}*") if self._cache_dir else ():
+            path.unlink(missing_ok=True)
 
     def _request(self, texts: Sequence[str], role: Role) -> Floats:
         # A chunk of a long text can be all spaces, which services refuse.
@@ -117,7 +118,7 @@ class Embedder:
             return None
         try:
             self._cache_dir.mkdir(parents=True, exist_ok=True)
-            connection = sqlite3.connect(self._cache_dir / "embeddings-v1.db", timeout=5)
+            connection = sqlite3.connect(self._cache_dir / _CACHE_FILE, timeout=5)
             connection.executescript(
                 "PRAGMA synchronous=OFF; PRAGMA secure_delete=ON;"
                 "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB NOT NULL)"

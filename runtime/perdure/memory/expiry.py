@@ -62,4 +62,4 @@ def _may_need_tracing(database: Database, record: Record) -> bool:
     if not (record.user_id and record.is_shared):
         return False
     with database.read() as connection:
-        return bool(tombstones.users_of(connection, [record.key]))
+        return bool(tombstones.uses_of(connection, [record.key]))

@@ -1,4 +1,8 @@
-"""Named stores of text files that a team's agents share. They are rows in the store, so no path leads anywhere else."""
+"""Named stores of text files that outlive runs. They are rows in the store, so no path leads anywhere else.
+
+A file belongs to the team, a user or a subject. A run sees the team's files, except where its own user or subject has
+a file with the same path, and changing a team's file gives that user or subject a copy.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, func, insert, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, tuple_
 
 from perdure.core import clock
 from perdure.core.errors import InputError, NotFoundError
@@ -17,12 +21,17 @@ from perdure.core.names import check_name
 from perdure.core.text import storable
 from perdure.memory import screening, tombstones
 from perdure.memory.upkeep_tables import memory_files
-from perdure.store import teams
+from perdure.store import fence, teams
 from perdure.store.database import Database
 
 MAX_FILE_BYTES = 100_000
 MAX_FILES = 1000
 KEPT_VERSIONS = 100
+
+TEAM = "team"
+# A file that users or subjects wrote to before files had owners, whole. It counts as the team's where all is shared.
+UNDIVIDED = "undivided"
+SHARED = (UNDIVIDED, TEAM)
 
 _PART = r"\w(?:[\w .,()+-]{0,78}[\w)])?"
 _PATH = re.compile(rf"{_PART}(?:/{_PART}){{0,7}}")
@@ -44,6 +53,7 @@ class Author(Frozen):
 
 class File(Frozen):
     path: str
+    owner: str
     version: int
     text: str | None
     """None in the version that deleted it."""
@@ -53,21 +63,39 @@ class File(Frozen):
     created_at: datetime
 
 
-def file_key(team: str, store: str, path: str) -> str:
-    return digest(team, store, path)
+def owners_for(user: str | None, subject: str | None) -> tuple[str, ...]:
+    return (TEAM, *([f"subject:{subject}"] if subject else []), *([f"user:{user}"] if user else []))
+
+
+def file_key(team: str, store: str, path: str, owner: str) -> str:
+    return digest(team, store, path) if owner in SHARED else digest(team, store, path, owner)
 
 
 class FileStore:
-    def __init__(self, database: Database, team: str, name: str, *, known_by: datetime | None = None) -> None:
+    def __init__(
+        self,
+        database: Database,
+        team: str,
+        name: str,
+        owners: Sequence[str] = SHARED,
+        *,
+        known_by: datetime | None = None,
+    ) -> None:
+        """It reads the files of `owners`, a later one's in place of an earlier one's, and writes as the last."""
         self._database = database
         self._team = team
         self._name = check_name(name, "file store")
-        self._ours = [column.team == team, column.store == name]
+        self._owners = list(owners)
+        self._ours = [column.team == team, column.store == name, column.owner.in_(owners)]
         self._ours += [column.created_at <= known_by] if known_by else []
+
+    def key_of(self, path: str, owner: str | None = None) -> str:
+        """The name under which reading or writing the file is noted. By default, of the copy that a write makes."""
+        return file_key(self._team, self._name, path, owner or self._owners[-1])
 
     def files(self) -> list[File]:
         with self._database.read() as connection:
-            return self._files(connection)
+            return [_file(row) for row in self._current(connection) if row.text is not None]
 
     def read(self, path: str) -> File:
         file = self.history(path)[-1]
@@ -76,12 +104,13 @@ class FileStore:
         return file
 
     def history(self, path: str) -> list[File]:
-        versions = select(memory_files).where(*self._ours, column.path == _checked(path)).order_by(column.version)
+        versions = select(memory_files).where(*self._ours, column.path == _checked(path))
         with self._database.read() as connection:
-            found = [_file(row) for row in connection.execute(versions)]
-        if not found:
+            rows = sorted(connection.execute(versions), key=self._precedence)
+        if not rows:
             raise NotFoundError(f"The store {self._name} has no file {path}. List the store to see its files.")
-        return found
+        by_version = {row.version: row for row in rows if row.version <= rows[-1].version}
+        return [_file(by_version[version]) for version in sorted(by_version)]
 
     def write(self, path: str, text: str | None, version: int, author: Author) -> int:
         """Replace `version`, which is 0 for a new file, and return the new one. A text of None deletes the file."""
@@ -112,7 +141,7 @@ class FileStore:
                     raise InputError(f"{path} is not text, or is beyond the first {MAX_FILES:,} files. Move it away.")
         with self._database.write() as connection:
             teams.lock(connection, self._team)
-            held = {file.path: file for file in self._files(connection)}
+            held = {row.path: row for row in self._current(connection) if row.text is not None}
             changed = [name for name in texts if name not in held or held[name].text != _clean(name, texts[name])]
             for name in sorted(changed):
                 self._put(connection, name, texts[name], held[name].version if name in held else 0, Author())
@@ -131,32 +160,46 @@ class FileStore:
         return connection.scalar(same) if author.write_key else None
 
     def _put(self, connection: Connection, path: str, text: str | None, version: int, author: Author) -> int:
-        if author.run_id and tombstones.run_was_erased(connection, self._team, author.run_id):
-            raise InputError("This run's text has been erased, so it can write nothing more.")
-        this = [*self._ours, column.path == _checked(path)]
-        last = connection.execute(select(memory_files).where(*this).order_by(column.version.desc()).limit(1)).first()
+        fence.check(connection)
+        last = next(iter(self._current(connection, column.path == _checked(path))), None)
         current = last.version if last and last.text is not None else 0
         if version != current:
             state = f"is at version {current}" if current else "does not exist, which is version 0"
             raise Conflict(f"{path} {state}, not {version}. Read it again, then make your change to that.")
         if not current:
-            _check_room(path, text, self._paths(connection))
-        following: int = last.version + 1 if last else 1
-        row = {"team": self._team, "store": self._name, "path": path, "version": following, **author.model_dump()}
-        connection.execute(insert(memory_files), row | {"text": text and _clean(path, text), "created_at": clock.now()})
-        connection.execute(memory_files.delete().where(*this, column.version <= following - KEPT_VERSIONS))
+            _check_room(path, text, [row.path for row in self._current(connection) if row.text is not None])
+        # A team's file must outnumber the undivided one, even if its writer cannot see that.
+        numbered = select(func.max(column.version)).filter_by(team=self._team, store=self._name, path=path)
+        following: int = (connection.scalar(numbered.where(column.owner.in_({*self._owners, UNDIVIDED}))) or 0) + 1
+        text = text and _clean(path, text)
+        earlier = dict(zip(last.text.split("\n"), last.authors, strict=True)) if last and last.text else {}
+        authors = [] if text is None else [earlier.get(line, author.run_id) for line in text.split("\n")]
+        this = {"team": self._team, "store": self._name, "path": path, "owner": self._owners[-1]}
+        row = {"version": following, "key": self.key_of(path), "text": text, "authors": authors}
+        connection.execute(insert(memory_files), this | row | author.model_dump() | {"created_at": clock.now()})
+        connection.execute(memory_files.delete().filter_by(**this).where(column.version <= following - KEPT_VERSIONS))
+        if author.run_id:
+            keys = {self.key_of(path), self.key_of(path, last.owner if last else None)}
+            tombstones.add_uses(connection, author.run_id, keys)
         return following
 
-    def _paths(self, connection: Connection) -> list[str]:
-        return list(connection.scalars(self._latest().with_only_columns(column.path)))
+    def _current(self, connection: Connection, *conditions: ColumnElement[bool]) -> list[Row[Any]]:
+        """For each path, the version that stands, which may be a deletion."""
+        named = (column.owner, column.path)
+        newest = select(*named, func.max(column.version)).where(*self._ours, *conditions).group_by(*named)
+        is_newest = tuple_(*named, column.version).in_(newest.correlate(None))
+        rows = connection.execute(select(memory_files).where(*self._ours, *conditions, is_newest))
+        by_path = {row.path: row for row in sorted(rows, key=self._precedence)}
+        return [by_path[path] for path in sorted(by_path)]
 
-    def _files(self, connection: Connection) -> list[File]:
-        return [_file(row) for row in connection.execute(self._latest())]
+    def _precedence(self, row: Row[Any]) -> tuple[int, int, bool]:
+        return 0 if row.owner in SHARED else self._owners.index(row.owner), row.version, row.owner == UNDIVIDED
 
-    def _latest(self) -> Select[Any]:
-        newest = select(column.path, func.max(column.version)).where(*self._ours).group_by(column.path)
-        is_newest = tuple_(column.path, column.version).in_(newest.correlate(None))
-        return select(memory_files).where(*self._ours, is_newest, column.text.is_not(None)).order_by(column.path)
+
+def private_owners(database: Database, team: str, store: str) -> list[str]:
+    owners = select(column.owner).filter_by(team=team, store=store).where(column.owner.not_in(SHARED))
+    with database.read() as connection:
+        return list(connection.scalars(owners.distinct().order_by(column.owner)))
 
 
 def store_names(database: Database, team: str) -> list[str]:

@@ -68,7 +68,7 @@ class PgvectorBackend(EmbeddedBackend):
         with self._database.write() as connection:
             self._claim_model(connection)
             self._holds_any(connection, entries[0].vectors.shape[1])
-            if self._insert(connection, rows):
+            if self._insert(connection, rows, entries):
                 insert_new(connection, vectors, chunks)
 
     def candidates(

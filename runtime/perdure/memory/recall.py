@@ -1,7 +1,6 @@
 """From scores to an answer: only what is true now, each thing once, within the caller's budget."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -11,15 +10,21 @@ from perdure.memory.backend import Backend, Candidates
 from perdure.memory.pool import Floats
 from perdure.memory.record import Filter, Hit, Record, Scope
 
-_NEAR_DUPLICATE = 0.85
 _DEEPEST = 2000  # How far down the ranking to look for hits that are current, distinct and small enough.
 _LINEAGE_DEPTH = 5
+
+
+# A further test of what a caller may be given, beyond its scope.
+Admit = Callable[[Record], bool]
 
 
 class Rivals:
     """The records on each subject, looked up once, and which of them stand at one moment."""
 
-    def __init__(self, backend: Backend, scope: Scope, known_by: datetime | None, now: datetime) -> None:
+    def __init__(
+        self, backend: Backend, scope: Scope, known_by: datetime | None, now: datetime, admit: Admit | None = None
+    ) -> None:
+        self._admit = admit
         self._backend = backend
         self._scope = scope
         self._known_by = known_by
@@ -36,6 +41,8 @@ class Rivals:
     def standing(self, record: Record) -> list[Record]:
         """What stands on the record's subject: itself, what replaced it, or several that time cannot tell apart."""
         rivals = list(self._subjects.get(record.subject_key or "", {}).values())
+        if self._scope.sees_every_subject:
+            rivals = [each for each in rivals if each.subject_id in (None, record.subject_id)]
         # What is announced for a later date does not replace what holds today.
         in_force = [each for each in rivals if self._in_force(each)]
         firm = _latest([each for each in in_force if each.origin != "model"])
@@ -47,7 +54,7 @@ class Rivals:
         return latest + [each for each in rivals if not self._in_force(each)] or [record]
 
     def conflicts(self, record: Record) -> tuple[Record, ...]:
-        others = (each for each in self.standing(record) if text.words(each.text) != text.words(record.text))
+        others = (each for each in self.standing(record) if each.text.split() != record.text.split())
         return tuple(filter(self._in_force, others)) if record.subject_key and self._in_force(record) else ()
 
     def is_stale(self, record: Record) -> bool:
@@ -69,7 +76,8 @@ class Rivals:
 
     def _counts(self, record: Record) -> bool:
         is_known = self._known_by is None or record.known_at <= self._known_by
-        return is_known and record.is_recallable and record.status_at(self._moment) != "retracted"
+        is_admitted = self._admit is None or self._admit(record)
+        return is_known and is_admitted and record.is_recallable and record.status_at(self._moment) != "retracted"
 
     def _in_force(self, record: Record) -> bool:
         return not record.valid_from or record.valid_from <= self._moment
@@ -83,17 +91,18 @@ def ranked(
     filter: Filter,
     now: datetime,
     step: int,
+    admit: Admit | None = None,
 ) -> Iterator[Hit]:
     """Hits from best to worst, loaded `step` at a time. A replaced memory gives its place to what replaced it."""
     totals = np.sum(list(parts.values()), axis=0)
     order = np.argsort(-totals, kind="stable")[: max(_DEEPEST, step)]
-    rivals, seen = Rivals(backend, scope, filter.known_by, now), set()
+    rivals, seen = Rivals(backend, scope, filter.known_by, now, admit), set()
     for start in range(0, len(order), step):
         rows = {found.pool.keys[row]: row for row in order[start : start + step]}
         records = sorted(found.load(list(rows)), key=lambda record: (-totals[rows[record.key]], record.key))
         if not filter.history:
             rivals.learn(records)
-        for record in records:
+        for record in (each for each in records if admit is None or admit(each)):
             row = rows[record.key]
             standing = [record] if filter.history else rivals.standing(record)
             for answer in sorted(standing, key=lambda each: each.key != record.key):
@@ -115,29 +124,20 @@ def filter_visible(records: Iterable[Record], scope: Scope) -> list[Record]:
 def packed(hits: Iterable[Hit], top_k: int, max_tokens: int | None, *, thin: bool) -> list[Hit]:
     """The best `top_k` that fit. A memory is never cut, since half of a statement can say something else."""
     chosen: list[Hit] = []
-    wordings: dict[object, list[set[tuple[str, str]]]] = defaultdict(list)
+    said = set()
     room = np.inf if max_tokens is None else max_tokens
     for hit in hits:
-        cost = text.estimate_tokens(hit.record.text)
-        if cost > room:
+        record, cost = hit.record, text.estimate_tokens(hit.record.text)
+        # Only the same text is a repeat: one word or sign can reverse a statement, however long.
+        claim = (record.ticker, record.subject_key, record.subject_id, *record.text.split())
+        if cost > room or (thin and claim in said):
             continue
-        if thin:
-            claim, wording = _fingerprint(hit.record)
-            if any(len(wording & other) >= _NEAR_DUPLICATE * len(wording | other) for other in wordings[claim]):
-                continue
-            wordings[claim].append(wording)
+        said.add(claim)
         chosen.append(hit)
         room -= cost
         if len(chosen) == top_k:
             break
     return chosen
-
-
-def _fingerprint(record: Record) -> tuple[object, set[tuple[str, str]]]:
-    """Texts that differ in a figure, a negation or a subject are different claims, however alike they read."""
-    words = text.words(record.text) or [record.text]
-    decisive = (*text.reversals(record.text), *(word for word in words if any(map(str.isdigit, word))))
-    return (record.ticker, record.subject_key, decisive), set(zip(["", *words], [*words, ""], strict=True))
 
 
 def _latest(records: Sequence[Record]) -> list[Record]:

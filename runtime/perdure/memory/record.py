@@ -1,7 +1,7 @@
 """What a memory is, whose it is, and how a caller asks for some."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, JsonValue, StrictStr, ValidationError, field_validator
 from pydantic_core import to_json
@@ -11,7 +11,7 @@ from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM, MAIN_BRANCH
 
-FORMAT = 1
+FORMAT = 2
 EVERYONE = "team"
 MAX_TEXT = 200_000
 SUMMARY_TAG = "perdure:summary"
@@ -42,6 +42,7 @@ Name = Annotated[StrictStr, _label(200)]
 ShortName = Annotated[StrictStr, _label(64)]
 Ticker = Annotated[ShortName, AfterValidator(str.upper)]
 Phrase = Annotated[StrictStr, _label(1000)]
+Subject = Annotated[StrictStr, Field(min_length=1, max_length=500)]
 Time = Annotated[datetime, AfterValidator(_in_utc)]
 MemoryType = Literal["episodic", "semantic", "procedural"]
 Origin = Literal["correction", "primary", "computed", "user", "model"]
@@ -55,21 +56,38 @@ class Scope(Frozen):
     team_id: Name = DEFAULT_TEAM
     user_id: Name | None = None
     agent_id: Name | None = None
+    subject_id: Subject | None = None
+    """What the caller's run is about, such as an account. With no user, what it keeps private stays with that."""
     branch: ShortName = MAIN_BRANCH
+
+    sees_every_subject: ClassVar[bool] = False
 
     @property
     def owners(self) -> list[str]:
         """Whose memories this caller may read."""
         user = [f"user:{self.user_id}"] if self.user_id else []
         agent = [f"agent:{self.agent_id}"] if self.agent_id else []
-        return [EVERYONE, *user, *agent]
+        subject = [_subject_owner(self.agent_id, self.subject_id)] if self.subject_id else []
+        return [EVERYONE, *user, *agent, *subject]
 
     @property
     def branches(self) -> list[str]:
         return sorted({MAIN_BRANCH, self.branch})
 
     def sees(self, record: "Record") -> bool:
-        return record.team_id == self.team_id and record.owner in self.owners and record.branch in self.branches
+        is_overseen = self.sees_every_subject and record.subject_id is not None and record.agent_id == self.agent_id
+        is_own = record.owner in self.owners or is_overseen
+        return record.team_id == self.team_id and is_own and record.branch in self.branches
+
+
+class Overview(Scope):
+    """An operator who looks at an agent's private memories, whichever subjects they belong to."""
+
+    sees_every_subject: ClassVar[bool] = True
+
+
+def _subject_owner(agent_id: str | None, subject_id: str) -> str:
+    return f"subject:{digest(agent_id, subject_id)}"
 
 
 class Content(Frozen):
@@ -139,10 +157,10 @@ class Draft(Content):
     known_at: Time | None = None
     """When it was published, or the as-of time of the run that concluded it. The default is now."""
     is_shared: bool | None = None
-    """By default a memory is private to the scope's user if there is one, and the whole team's if not."""
+    """By default a memory is private to the scope's user or subject if it has one, and the whole team's if not."""
 
     def is_shared_in(self, scope: Scope) -> bool:
-        return scope.user_id is None if self.is_shared is None else self.is_shared
+        return not (scope.user_id or scope.subject_id) if self.is_shared is None else self.is_shared
 
 
 class Record(Content):
@@ -154,6 +172,8 @@ class Record(Content):
     team_id: Name
     user_id: Name | None = None
     agent_id: Name | None = None
+    subject_id: Subject | None = None
+    """Set only on a memory that is private to that subject."""
     branch: ShortName = MAIN_BRANCH
     is_shared: bool
     known_at: Time
@@ -180,13 +200,15 @@ class Record(Content):
     @property
     def scope(self) -> Scope:
         """Who wrote it."""
-        return Scope(team_id=self.team_id, user_id=self.user_id, agent_id=self.agent_id, branch=self.branch)
+        return Scope(**{name: getattr(self, name) for name in Scope.model_fields})
 
     @property
     def owner(self) -> str:
         if self.is_shared:
             return EVERYONE
-        return f"user:{self.user_id}" if self.user_id else f"agent:{self.agent_id or ''}"
+        if self.user_id:
+            return f"user:{self.user_id}"
+        return _subject_owner(self.agent_id, self.subject_id) if self.subject_id else f"agent:{self.agent_id or ''}"
 
     @property
     def subject_key(self) -> str | None:

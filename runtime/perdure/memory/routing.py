@@ -15,6 +15,7 @@ from perdure.memory.embedding import Embedder
 from perdure.memory.record import Hit, Record, Scope
 from perdure.memory.service import Memory, counterparts
 from perdure.memory.upkeep_tables import memory_moves
+from perdure.store import fence
 from perdure.store.database import Database
 from perdure.store.tables import runs
 
@@ -105,6 +106,8 @@ class Routed(Memory):
 
     def restore(self, records: Iterable[Record]) -> int:
         records = list(records)
+        with self._database.read() as connection:
+            fence.check(connection)
         refused = self.erased_among(records)
         records = [record for record in records if record.key not in refused]
         first = self.place
@@ -117,6 +120,15 @@ class Routed(Memory):
         late = self.erased_among(records)
         for team_id in {record.team_id for record in records if record.key in late}:
             self.withdraw(team_id, late)
+        with self._database.read() as connection:
+            is_stale = fence.is_broken(connection)
+        if is_stale:
+            # Those that were here before, with the times of their first writing, are for the erasure to judge.
+            times = {record.key: record.observed_at for record in records}
+            for record in counterparts(self.at(first), records).values():
+                if record.observed_at == times[record.key]:
+                    self.withdraw(record.team_id, [record.key])
+            raise fence.ErasedError
         return new
 
     def erased_among(self, records: Sequence[Record]) -> set[str]:

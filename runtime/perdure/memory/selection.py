@@ -1,10 +1,15 @@
 """Which of the things that an agent says are worth keeping, and for how long."""
 
 import re
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 
-from perdure.memory import text
+import numpy as np
+
+from perdure.core import clock
+from perdure.core.keys import digest
+from perdure.memory import drafting, recall, screening, text
 from perdure.memory.record import Draft, Filter, Record, Retention, Scope
 from perdure.memory.service import Memory
 
@@ -26,7 +31,11 @@ _WEIGHTY = frozenset(
 _QUOTE = re.compile(
     r"\b(?:(?:share|stock|last|closing) price (?:is|was)|(?:closed|opened|trades|traded|trading) at) [$€£]\d", re.I
 )
-_COMPARED = 5
+# In `data`, marks what a run was asked or answered.
+CAPTURED = "captured"
+# Two statements may be on one matter if they share a term, or have vectors this close. It errs towards keeping both.
+_RELATED_COSINE = 0.3
+_NEWEST_COMPARED = 50
 
 
 def expiry(retention: Retention, kind: Kind, said: str, known_at: datetime) -> datetime | None:
@@ -37,36 +46,45 @@ def expiry(retention: Retention, kind: Kind, said: str, known_at: datetime) -> d
 
 def importance(said: str) -> float:
     """0 for pleasantries. Figures, names, decisions and material events raise it, to 0.6 at most."""
-    terms = set(text.terms(said)) - _FILLER
-    if not terms:
+    terms = set(text.terms(said))
+    if terms and terms <= _FILLER:
         return 0
     has_name = any(word[0].isupper() for sentence in text.sentences(said) for word in sentence.split()[1:])
     return round(0.2 + 0.1 * bool(text.figures(said)) + 0.1 * has_name + 0.2 * bool(terms & _WEIGHTY), 2)
 
 
-def is_known(memory: Memory, scope: Scope, draft: Draft) -> bool:
-    """Whether memory already says this. A claim that was recalled and written back would count twice."""
-    # On a subject, going back to an earlier view is news. Elsewhere it would revive what was replaced or retracted.
-    filter = Filter(known_by=draft.known_at, history=draft.subject is None)
-    hits = memory.search(scope, draft.text[:2000], filter=filter, top_k=_COMPARED)
-    is_shared = draft.is_shared_in(scope)
-    rivals = [hit.record for hit in hits if _can_stand_for(hit.record, draft) and hit.record.is_shared >= is_shared]
-    claims = [sentence for sentence in text.sentences(draft.text) if importance(sentence)]
-    return bool(claims) and all(any(_says(record.text, claim) for record in rivals) for claim in claims)
+def as_news(memory: Memory, scope: Scope, drafts: Sequence[Draft]) -> list[Draft]:
+    """Give a key of its own to each draft that returns to an earlier statement: tea, then coffee, then tea again.
+
+    The same text is a duplicate only while it is still the newest on its matter, and then it keeps its key.
+    """
+    drafts = drafting.numbered([screening.screened(draft) for draft in drafts])
+    keys = [record.key for record in drafting.records_for(scope, drafts, memory.embedder.model, clock.now())]
+    known, together = {record.key: record for record in memory.get(scope, keys)}, [each.text for each in drafts]
+    news = []
+    for draft, key in zip(drafts, keys, strict=True):
+        first = None if draft.id or draft.key or drafting.is_restatable(draft) else known.get(key)
+        newer = _newest_on_matter(memory, scope, first, together) if first else None
+        news.append(draft.model_copy(update={"key": digest(key, newer.key)}) if newer else draft)
+    return news
 
 
-def _can_stand_for(record: Record, draft: Draft) -> bool:
-    same_subject = (record.subject or "").casefold() == (draft.subject or "").casefold()
-    lasts = record.expires_at is None or (draft.expires_at is not None and record.expires_at >= draft.expires_at)
-    return lasts and (draft.subject is None or same_subject)
-
-
-def _says(known: str, claim: str) -> bool:
-    """The claim's words are in one known sentence, in the same order: "A bought B" does not say "B bought A"."""
-    wanted = [term for term in text.terms(claim) if term not in _FILLER]
-    for sentence in text.sentences(known):
-        remaining = iter(text.terms(sentence))
-        same_sense = text.reversals(sentence) == text.reversals(claim) and not text.asks(sentence)
-        if same_sense and all(term in remaining for term in wanted):
-            return True
-    return False
+def _newest_on_matter(memory: Memory, scope: Scope, first: Record, ignored: Collection[str]) -> Record | None:
+    query, later = first.text[:2000], Filter(known_from=first.known_at, history=True)
+    vector = memory.embedder.embed_query(query)
+    found = memory.backend.candidates(scope, later, clock.now(), query, vector, _NEWEST_COMPARED)
+    if found is None:
+        return None
+    is_related = found.similarity >= _RELATED_COSINE
+    is_related[found.pool.term_rows[np.isin(found.pool.terms, text.terms(first.text))]] = True
+    rows = sorted(np.flatnonzero(is_related).tolist(), key=lambda row: found.pool.known_at[row])[-_NEWEST_COMPARED:]
+    related = recall.filter_visible(found.load([found.pool.keys[row] for row in rows]), scope)
+    # The rest of an exchange in which it was said is no change of mind.
+    sayers = {each.run_id for each in (first, *related) if each.text == first.text}
+    others = (
+        each
+        for each in related
+        if each.observed_at > first.observed_at and each.text not in ignored and not each.about
+        if not (each.data.get(CAPTURED) and each.run_id in sayers)
+    )
+    return max(others, key=lambda each: each.observed_at, default=None)

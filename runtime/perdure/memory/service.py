@@ -112,6 +112,7 @@ class Memory:
         top_k: int = 5,
         weights: Weights | None = None,
         max_tokens: int | None = None,
+        admit: recall.Admit | None = None,
     ) -> builtins.list[Hit]:
         """The best `top_k` memories that are current, distinct, and together within `max_tokens`."""
         query = query.encode(errors="replace").decode()
@@ -127,7 +128,7 @@ class Memory:
         if found is None:
             return []
         parts = ranking.score(found.pool, found.similarity, query, weights or Weights(), filter.known_by or now)
-        hits = recall.ranked(self.backend, found, parts, scope, filter, now, step=top_k + 5)
+        hits = recall.ranked(self.backend, found, parts, scope, filter, now, step=top_k + 5, admit=admit)
         return recall.packed(hits, top_k, max_tokens, thin=not filter.history)
 
     def list(self, scope: Scope, filter: Filter | None = None) -> Records:

@@ -1,8 +1,20 @@
 """The embedded store's tables. `body` is the record; every other column is derived from it, to filter or rank by."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, LargeBinary, String, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKeyConstraint,
+    Index,
+    LargeBinary,
+    String,
+    Table,
+    Text,
+)
 
 from perdure.store.columns import metadata
+from perdure.store.ownership import holds
 
 memories = Table(
     "memories",
@@ -24,6 +36,7 @@ memories = Table(
     Column("thread_key", String),
     Column("previous", String),
     Column("about", String),
+    Column("run_id", String),
     # Microseconds since 1970: a search reads thousands of these, and parsing datetimes would take most of its time.
     Column("known_at", BigInteger, nullable=False),
     Column("observed_at", BigInteger, nullable=False),
@@ -40,6 +53,20 @@ memories = Table(
     Index(None, "collection", "team_id", "subject_key"),
     Index(None, "collection", "team_id", "thread_key", "observed_at"),
     Index(None, "collection", "about"),
+    Index(None, "collection", "user_id"),
+    Index(None, "collection", "run_id"),
+    info=holds(run="run_id", user="user_id", text=("body",), erased_by="perdure.erasure.memories"),
+)
+
+# Each memory's `derived_from`, so that what was drawn from a memory can be looked up.
+memory_sources = Table(
+    "memory_sources",
+    metadata,
+    Column("collection", String, primary_key=True),
+    Column("key", String, primary_key=True),
+    Column("source", String, primary_key=True, index=True),
+    ForeignKeyConstraint(["collection", "key"], [memories.c.collection, memories.c.key], ondelete="CASCADE"),
+    info=holds(),
 )
 
 # Changes with each write, which tells every process that the vectors it holds for the team are out of date.
@@ -49,4 +76,5 @@ memory_stamps = Table(
     Column("collection", String, primary_key=True),
     Column("team_id", String, primary_key=True),
     Column("stamp", String, nullable=False),
+    info=holds(),
 )

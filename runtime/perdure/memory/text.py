@@ -22,7 +22,6 @@ so some such t than that the their theirs them then there these they this those 
 were what when where which while who whom whose why will with would you your yours
 """
 _STOP = frozenset(_STOP_TEXT.split())
-_REVERSALS = frozenset({"no", "not", "never", "t", "nor", "without", "cannot"})
 _FIGURE = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 # A full stop after an initial or a usual abbreviation does not end a sentence.
 _BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|Co|No|vs)\.)(?<!\b(?:Inc|Ltd|Mrs)\.) +(?![a-z])|\n")
@@ -46,6 +45,12 @@ def words(text: str) -> list[str]:
     return [word.replace(",", "") for word in _WORD.findall(plain)]
 
 
+def word_spans(text: str) -> list[tuple[str, int, int]]:
+    """Each word with where it starts and ends. Escapes such as \\n, and the mark of an erasure, are no words."""
+    plain = re.sub(r"\\[nrt]|\[erased\]", lambda found: " " * len(found[0]), text)
+    return [("".join(words(found[0])), *found.span()) for found in _WORD.finditer(plain)]
+
+
 def sentences(text: str) -> list[str]:
     return [sentence for part in _BREAK.split(text) if (sentence := part.strip())]
 
@@ -57,10 +62,6 @@ def figures(text: str) -> list[float]:
 def shape(text: str) -> str:
     """What is left of a sentence without its figures."""
     return " ".join(words(_FIGURE.sub("0", text)))
-
-
-def reversals(text: str) -> list[str]:
-    return [word for word in words(text) if word in _REVERSALS]
 
 
 def terms(text: str) -> list[int]:

@@ -11,7 +11,13 @@ from perdure.core.keys import digest
 from perdure.memory.backend import batches
 from perdure.memory.record import Record
 from perdure.memory.upkeep_tables import erasures, memory_uses, tombstones
+from perdure.store import fence
 from perdure.store.database import Database, insert_new
+
+# The `place` of a use by a run that has the text in its input.
+IN_REQUEST = "request"
+# The `key` of a use by a run from before uses were recorded, whose input may quote any shared memory of a company.
+UNTRACED = "untraced"
 
 _PER_STATEMENT = 500
 
@@ -32,26 +38,34 @@ def run_was_erased(connection: Connection, team: str, run_id: str) -> bool:
     return connection.scalar(select(tombstones.c.mark).filter_by(mark=mark(team, "run", run_id)).limit(1)) is not None
 
 
-def note_use(database: Database, run_id: str, keys: Collection[str]) -> None:
+def note_use(database: Database, run_id: str, keys: Collection[str], place: str | None = None) -> None:
+    """Record that the run is about to be shown these memories, files or notes."""
     if keys:
         with database.write() as connection:
-            insert_new(connection, memory_uses, [{"key": key, "run_id": run_id} for key in set(keys)])
+            add_uses(connection, run_id, keys, place)
 
 
-def users_of(connection: Connection, keys: Collection[str]) -> set[str]:
-    """The runs that were shown any of `keys`."""
-    uses = select(memory_uses.c.run_id)
-    return {
-        run_id
-        for batch in batches(keys, _PER_STATEMENT)
-        for run_id in connection.scalars(uses.where(memory_uses.c.key.in_(batch)))
-    }
+def add_uses(connection: Connection, run_id: str, keys: Collection[str], place: str | None = None) -> None:
+    fence.check(connection)
+    insert_new(connection, memory_uses, [{"key": key, "run_id": run_id, "place": place} for key in sorted(set(keys))])
+
+
+def uses_of(connection: Connection, keys: Collection[str]) -> list[Row[Any]]:
+    """Each `run_id` that was shown one of the keys, with that `key` and the `place`."""
+    among = (select(memory_uses).where(memory_uses.c.key.in_(batch)) for batch in batches(keys, _PER_STATEMENT))
+    return [use for query in among for use in connection.execute(query)]
+
+
+def marks_for(record: Record) -> list[str]:
+    """What to bury with an erased record."""
+    return [mark(record.team_id, "key", record.key), *([_text_mark(record)] if _is_made_by_code(record) else [])]
 
 
 def barred(database: Database, records: Sequence[Record]) -> set[str]:
     """The keys of those that must not be stored.
 
     What was said before an erasure ended stays out, even from a backup. What a person says afresh may come in.
+    What code derives, it would derive again at its next run, so that stays out for good.
     """
     marks = {record.key: _marks(record) for record in records}
     writers = {record.key: mark(record.team_id, "run", record.run_id) for record in records if record.run_id}
@@ -70,12 +84,24 @@ def barred(database: Database, records: Sequence[Record]) -> set[str]:
         ends = (span.finished_at for each in marks[record.key] for span in spans[each])
         # A run that held the text may still be on its way to writing something.
         is_late = any(record.observed_at >= span.begun_at for span in spans[writers.get(record.key, "")])
-        return is_late or any(end is None or record.observed_at <= end for end in ends)
+        is_remade = _is_made_by_code(record) and any(spans[each] for each in marks_for(record))
+        return is_late or is_remade or any(end is None or record.observed_at <= end for end in ends)
 
     return {record.key for record in records if is_barred(record)}
 
 
 def _marks(record: Record) -> list[str]:
     named = [("user", record.user_id), ("agent", record.agent_id), ("ticker", record.ticker)]
-    named += [("key", key) for key in (record.key, record.about, *record.derived_from)]
-    return [mark(record.team_id, kind, value) for kind, value in named if value]
+    named += [("subject", record.subject_id)]
+    named += [("key", key) for key in (record.about, *record.derived_from)]
+    return [*marks_for(record), *(mark(record.team_id, kind, value) for kind, value in named if value)]
+
+
+def _is_made_by_code(record: Record) -> bool:
+    """A summary is not, since it is made again only from what has been spared."""
+    is_observation = record.id == record.key and not (record.level or record.about)
+    return is_observation and record.agent_id is not None and record.origin in ("primary", "computed")
+
+
+def _text_mark(record: Record) -> str:
+    return mark(record.team_id, "text", record.text)

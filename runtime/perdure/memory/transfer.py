@@ -13,7 +13,7 @@ from typing import Any
 from perdure.core.errors import InputError
 from perdure.core.files import read_text
 from perdure.core.model import Frozen
-from perdure.memory.drafting import rehomed
+from perdure.memory.drafting import numbered, rehomed
 from perdure.memory.record import Draft, Filter, Record, Scope, checked
 from perdure.memory.service import Memory
 
@@ -68,7 +68,7 @@ def import_file(
     for start in range(0, len(records), _PAGE):
         added += memory.restore(records[start : start + _PAGE])
         progress(done := min(start + _PAGE, len(records)), total)
-    for scope, own in drafts.items():
+    for scope, own in ((scope, numbered(own)) for scope, own in drafts.items()):
         for start in range(0, len(own), _PAGE):
             batch = own[start : start + _PAGE]
             written = memory.add(scope, batch)

@@ -31,6 +31,8 @@ class ToolResult(Frozen):
     text: str
     failed: bool = False
     read_only: bool = False
+    # The tool was started, and nobody knows whether it took effect.
+    unknown: bool = False
 
 
 def brief_for(persona: Persona, task: str, output_schema: dict[str, Any] | None) -> Brief:

@@ -2,14 +2,14 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, field_serializer, field_validator, model_validator
 
 from perdure.budget.caps import Budget
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.core.names import Name
 from perdure.memory.record import Retention, Weights
-from perdure.personas.tools import register
+from perdure.personas.references import Reference
 
 FORMAT = 1
 MAIN_MODEL = "main"
@@ -19,13 +19,13 @@ class MemoryPolicy(Frozen):
     recall: int = Field(default=5, ge=0, le=100, description="Memories recalled before a run. 0 recalls none.")
     recall_tokens: int = Field(default=1000, gt=0, description="The most that they may take of the prompt.")
     capture: bool = Field(default=True, description="Remember what was asked and answered.")
-    share: bool = Field(default=False, description="Let the whole team recall what is captured when there is no user.")
+    share: bool = Field(default=False, description="Let the whole team recall what a run with no user remembers.")
     thread_runs: int = Field(default=5, ge=0, le=100, description="Earlier exchanges of the same thread to include.")
     weights: Weights = Field(default=Weights(), description="How recency, importance and authority count in recall.")
     retention: Retention = Field(
         default=Retention(), description="Days that its prices, events and facts are recalled."
     )
-    files: dict[Name, Literal["read-only", "read-write"]] = Field(
+    files: dict[Name, Literal["read-only", "read-write", "shared"]] = Field(
         default={}, max_length=8, description="Stores of memory files, by name. Their tools are added for you."
     )
     consolidate_every_days: int = Field(
@@ -34,7 +34,7 @@ class MemoryPolicy(Frozen):
 
     @property
     def file_tools(self) -> tuple[str, ...]:
-        writing = ("file_write", "file_edit", "file_delete") if "read-write" in self.files.values() else ()
+        writing = ("file_write", "file_edit", "file_delete") if set(self.files.values()) - {"read-only"} else ()
         return ("file_list", "file_read", "file_search", *writing) if self.files else ()
 
 
@@ -73,9 +73,10 @@ class Persona(Frozen):
             return values
         values = {key: value for key, value in values.items() if value is not None}  # As in `tools:` with no list.
         if isinstance(values.get("tools"), list | tuple):
-            found = [register(each) if callable(each) else (each, None) for each in values["tools"]]
-            paths = [*values.get("import_paths", ()), *(path for _, path in found if path)]
-            values |= {"tools": [reference for reference, _ in found], "import_paths": list(dict.fromkeys(paths))}
+            tools = [Reference.to(each) if callable(each) else each for each in values["tools"]]
+            folders = [each.folder for each in tools if isinstance(each, Reference) and each.folder]
+            paths = dict.fromkeys([*values.get("import_paths", ()), *folders])
+            values |= {"tools": tools, "import_paths": list(paths)}
         return values
 
     @model_validator(mode="after")
@@ -89,6 +90,10 @@ class Persona(Frozen):
     def _references(cls, tools: tuple[Any, ...]) -> tuple[str, ...]:
         if not all(isinstance(each, str) for each in tools):
             raise ValueError("each tool is a name, such as `memory_search` or `my_module:my_function`")
+        functions: dict[str, object] = {}
+        for each in tools:
+            if isinstance(each, Reference) and functions.setdefault(each, each.function) != each.function:
+                raise ValueError(f"two tools are named `{each.tool.spec.name}`. Rename one")
         return tuple(dict.fromkeys(tools))
 
     @field_validator("output")
@@ -103,6 +108,10 @@ class Persona(Frozen):
     def behaviour(self) -> str:
         """A digest of all that can change an answer, which a budget cannot."""
         return digest(self.model_dump(mode="json", exclude={"budget", "import_paths"}, exclude_defaults=True))
+
+    @field_serializer("tools")
+    def _names(self, tools: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(str, tools))
 
     def definition(self) -> dict[str, Any]:
         """As it is stored and shown: what differs from the defaults."""

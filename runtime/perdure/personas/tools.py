@@ -1,14 +1,11 @@
-"""Typed Python functions as tools, and the `module:name` references by which another process finds them again."""
+"""Typed Python functions as tools."""
 
 import asyncio
-import importlib
 import inspect
-import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 from typing import Any, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, create_model
@@ -21,8 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 DEFAULT_TIMEOUT_SECONDS = 300.0
 
 _OPTIONS = "__perdure_tool__"
-_known: dict[str, "Tool"] = {}
-_importing = threading.local()
+_running: ContextVar[str | None] = ContextVar("running_tool", default=None)
 
 
 @dataclass(frozen=True)
@@ -47,45 +43,81 @@ class Tool:
     arguments: type[BaseModel]
     call: Callable[[Any, ToolContext], object]
     read_only: bool = False
+    idempotent: bool = False
     short: bool = False
     timeout: float = DEFAULT_TIMEOUT_SECONDS
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.read_only or self.idempotent
 
     @property
     def is_local(self) -> bool:
         return self.short and self.read_only
 
+    def invoke(self, arguments: object, context: ToolContext) -> object:
+        token = _running.set(self.spec.name)
+        try:
+            return self.call(arguments, context)
+        finally:
+            _running.reset(token)
+
+
+def refuse_inside_tool() -> None:
+    """A run that a tool started would spend outside the caps of the run that called the tool."""
+    if name := _running.get():
+        raise InputError(
+            f"The tool `{name}` starts a run of its own, which its caller's caps could not hold. Use `context.ask` to "
+            "call a model, or make the other persona a stage of the pipeline."
+        )
+
 
 @overload
 def tool(function: F, /) -> F: ...
 @overload
-def tool(*, read_only: bool = ..., short: bool = ..., timeout: float = ...) -> Callable[[F], F]: ...
+def tool(
+    *, read_only: bool = ..., idempotent: bool = ..., short: bool = ..., timeout: float = ...
+) -> Callable[[F], F]: ...
 def tool(
     function: F | None = None,
     /,
     *,
     read_only: bool = False,
+    idempotent: bool = False,
     short: bool = False,
     timeout: float = DEFAULT_TIMEOUT_SECONDS,
 ) -> F | Callable[[F], F]:
     """Mark a function as a tool. Its name, docstring and annotations are what the model sees.
 
+    A tool is started once for each call. If its outcome is then unknown, as after a crash or `timeout` seconds, a
+    person decides whether to start it again. Declare it `read_only`, or `idempotent` if a second call with the same
+    `context.key` changes nothing more, and it is started again unasked.
+
     A tool that is both `read_only` and `short` (well under a second) runs inside the worker without a round trip
-    to Temporal. After `timeout` seconds the model is told that the call did not finish.
+    to Temporal.
     """
 
     def mark(marked: F) -> F:
-        setattr(marked, _OPTIONS, {"read_only": read_only, "short": short, "timeout": timeout})
+        setattr(
+            marked, _OPTIONS, {"read_only": read_only, "idempotent": idempotent, "short": short, "timeout": timeout}
+        )
         return marked
 
     return mark(function) if function else mark
 
 
 def from_function(function: Callable[..., Any]) -> Tool:
+    """Errors never show the object itself, whose bound arguments may be secrets."""
     name = getattr(function, "__name__", "")
     try:
         hints, parameters = get_type_hints(function, include_extras=True), inspect.signature(function).parameters
-    except (TypeError, ValueError, NameError) as error:
-        raise InputError(f"{name or function!r} cannot be a tool: {error}. Use a typed Python function.") from None
+    except NameError as error:
+        raise InputError(f"`{name}` cannot be a tool: {error}. Define its types at the top of its module.") from None
+    except (TypeError, ValueError):
+        raise InputError(
+            f"An object of type `{type(function).__name__}` cannot be a tool. Use a typed function or method, which "
+            "may call it."
+        ) from None
     named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
     if not (name.isidentifier() and name.isascii()) or any(
         each.name not in hints or each.kind not in named for each in parameters.values()
@@ -113,40 +145,3 @@ def from_function(function: Callable[..., Any]) -> Tool:
 
     spec = ToolSpec(name=name, description=inspect.getdoc(function) or name, parameters=schema)
     return Tool(spec, arguments, call, **getattr(function, _OPTIONS, {}))
-
-
-def register(function: Callable[..., Any]) -> tuple[str, str | None]:
-    """Return a function's reference, and the folder that its module is imported from."""
-    made = from_function(function)
-    module = sys.modules[function.__module__]
-    path = Path(file).resolve() if (file := getattr(module, "__file__", None)) else None
-    name = module.__name__
-    if name == "__main__" and path:
-        name = module.__spec__.name if module.__spec__ else path.stem
-    reference = f"{name}:{function.__qualname__}"
-    _known[reference] = made
-    return reference, str(path.parents[name.count(".") + (path.stem == "__init__")]) if path else None
-
-
-def load(reference: str, import_paths: Sequence[str]) -> Tool:
-    if reference not in _known:
-        module, _, name = reference.partition(":")
-        sys.path.extend(path for path in import_paths if path not in sys.path)
-        _importing.module = module
-        try:
-            function = getattr(importlib.import_module(module), name)
-        except (Exception, SystemExit) as error:
-            raise InputError(
-                f"Cannot load the tool `{reference}`: {str(error).rstrip('.')}. A tool is a function at the top "
-                "level of a module that is installed, or that lies beside the file which names it."
-            ) from None
-        finally:
-            _importing.module = None
-        _known[reference] = from_function(function)
-    return _known[reference]
-
-
-def refuse_while_importing() -> None:
-    """Resuming a script's run imports the script for its tools. That must not start its run a second time."""
-    if module := getattr(_importing, "module", None):
-        raise InputError(f'{module} starts a run when it is imported. Put that under `if __name__ == "__main__":`')

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import yaml
 from sqlalchemy import Connection, Row, Text, bindparam, cast, insert, select
 
+from perdure.budget import operator_caps
 from perdure.budget.caps import Budget
 from perdure.core.clock import now
 from perdure.core.errors import NewerFormatError, NotFoundError
@@ -23,14 +24,14 @@ BORROWED = f"team {DEFAULT_TEAM}"
 
 _ALL = select(personas).where(personas.c.team == bindparam("team"), personas.c.name == bindparam("name"))
 _LATEST = _ALL.order_by(personas.c.version.desc()).limit(1)
-_LATEST_TEXT = _LATEST.with_only_columns(cast(personas.c.definition, Text))
+_LATEST_TEXT = _LATEST.with_only_columns(cast(personas.c.definition, Text), personas.c.origin)
 _ONE = _ALL.where(personas.c.version == bindparam("version"))
 
 
 class Version(Frozen):
     version: int
     persona: Persona
-    # What made it: a file, the Python API, a rollback, a change of budget.
+    # What made it: a file, the Python API, a rollback.
     origin: str
     created_at: datetime
 
@@ -41,6 +42,8 @@ class Change(Frozen):
     action: Literal["created", "updated", "unchanged"]
     version: int
     diff: str = ""
+    # Those that `perdure budget set` holds at another value than the definition's.
+    operator_caps: dict[str, Any] = {}
 
 
 def save(connection: Connection, team: str, persona: Persona, origin: str) -> Change:
@@ -94,7 +97,11 @@ def get(connection: Connection, team: str, name: str, version: int | None = None
 
 def budget_of(connection: Connection, team: str, name: str) -> Budget:
     """Caps are the one thing that a run does not pin: raising or cutting one applies to runs in flight."""
-    return _budget_in(connection.scalar(_LATEST_TEXT, {"team": team, "name": name}) or "{}")
+    definition, origin = connection.execute(_LATEST_TEXT, {"team": team, "name": name}).first() or ("{}", None)
+    budget = _budget_in(definition)
+    for whose in [DEFAULT_TEAM, team] if origin == BORROWED else [team]:
+        budget = operator_caps.over(connection, whose, "persona", name, budget)
+    return budget
 
 
 @lru_cache(maxsize=256)

@@ -9,21 +9,44 @@ from perdure.core.clock import now
 from perdure.core.errors import ApprovalPending, InputError, NotFoundError
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
+from perdure.store import fence, journal, rows, teams
 from perdure.store.database import Database, insert_new
+from perdure.store.journal import StepKey
 from perdure.store.runs import Run, wake
 from perdure.store.tables import approvals, runs
+
+Kind = Literal["permission", "unknown_outcome", "fork"]
+
+_ASKING: dict[Kind, str] = {
+    "permission": "`{action}` needs a person's approval. Run {approve} or {reject}.",
+    "fork": "This fork would really call `{action}`, as its original did not. Run {approve} or {reject}.",
+    "unknown_outcome": (
+        "`{action}` was started and gave no result, so it may or may not have taken effect. Find out, then run "
+        "{approve} to call it again with the same key, or {reject} to go on without."
+    ),
+}
 
 
 class Approval(Frozen):
     id: str
     team: str
     run_id: str
+    kind: Kind = "permission"
+    # The tool call that it is about, if it is about one.
+    step: str | None = None
     action: str
     detail: str
-    state: Literal["pending", "approved", "rejected", "expired"] = "pending"
+    # It is `withdrawn` when there is nothing left to decide, as when a call's result comes after all.
+    state: Literal["pending", "approved", "rejected", "expired", "withdrawn"] = "pending"
     comment: str | None = None
     created_at: datetime
     expires_at: datetime
+
+    @property
+    def question(self) -> str:
+        """The action, with what a person must know before approving it."""
+        warnings = {"unknown_outcome": " again (it may already have happened)", "fork": " (for real, from a fork)"}
+        return self.action + warnings.get(self.kind, "")
 
     @property
     def refusal(self) -> str | None:
@@ -32,29 +55,56 @@ class Approval(Frozen):
             return None
         if self.state == "rejected":
             return f"A person rejected `{self.action}`" + (f": {self.comment}" if self.comment else ".")
+        if self.state == "withdrawn":
+            return f"The request to approve `{self.action}` was withdrawn."
         return f"Nobody approved `{self.action}` by {self.expires_at:%Y-%m-%d %H:%M} UTC."
 
 
-def ask(database: Database, run: Run, key: str, *, action: str, detail: str, timeout: float) -> Approval:
+def ask(
+    database: Database,
+    run: Run,
+    key: str,
+    *,
+    action: str,
+    detail: str,
+    timeout: float,
+    kind: Kind = "permission",
+    step: StepKey | None = None,
+) -> Approval:
     """Ask once for each `key` of a run, and return the decision. Until there is one, raise ApprovalPending."""
     asked = Approval(
         id=digest(run.id, key)[:12],
         team=run.team,
         run_id=run.id,
+        kind=kind,
+        step=step.label if step else None,
         action=action,
         detail=detail,
         created_at=now(),
         expires_at=now() + timedelta(seconds=timeout),
     )
     with database.write() as connection:
+        teams.lock(connection, run.team)
+        fence.check(connection)
+        if step and journal.get(connection, step):
+            return asked.model_copy(update={"state": "withdrawn"})
         insert_new(connection, approvals, asked.model_dump())
         approval = _approval(connection.execute(select(approvals).where(approvals.c.id == asked.id)).one())
     if approval.state == "pending":
-        raise ApprovalPending(
-            f"`{action}` needs a person's approval. "
-            f"Run `perdure approvals approve {approval.id}` or `perdure approvals reject {approval.id}`."
-        )
+        commands = {verb: f"`perdure approvals {verb} {approval.id}`" for verb in ("approve", "reject")}
+        raise ApprovalPending(_ASKING[kind].format(action=action, **commands))
     return approval
+
+
+def withdraw(connection: Connection, run_id: str, **equal: str) -> None:
+    """Stop asking, and let the run go on."""
+    waiting = update(approvals).filter_by(run_id=run_id, state="pending", **equal)
+    if connection.execute(waiting.values(state="withdrawn")).rowcount:
+        wake(connection, id=run_id)
+
+
+def were_asked(connection: Connection, run_id: str) -> bool:
+    return connection.scalar(select(approvals.c.id).filter_by(run_id=run_id).limit(1)) is not None
 
 
 def pending(connection: Connection, *, team: str | None = None, run_id: str | None = None) -> list[Approval]:
@@ -67,7 +117,7 @@ def pending(connection: Connection, *, team: str | None = None, run_id: str | No
         query = query.where(approvals.c.team == team)
     if run_id:
         query = query.where(approvals.c.run_id == run_id)
-    return [_approval(row) for row in connection.execute(query.order_by(approvals.c.created_at))]
+    return rows.valid(connection, query.order_by(approvals.c.created_at), _approval)
 
 
 def decide(
@@ -77,7 +127,7 @@ def decide(
     if row is None or (team and row.team != team):
         raise NotFoundError(f"There is no approval {approval_id!r}. `perdure approvals list` shows those that wait.")
     approval, state = _approval(row), "approved" if approve else "rejected"
-    if approval.state == state:
+    if approval.state in (state, "withdrawn"):
         return approval
     if approval.state != "pending":
         raise InputError(

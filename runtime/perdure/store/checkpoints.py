@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, select
 from perdure.core.clock import now
 from perdure.core.errors import NewerFormatError
 from perdure.core.faults import fault_point
+from perdure.store import fence
 from perdure.store.database import Database, insert_new
 from perdure.store.tables import checkpoints
 
@@ -48,6 +49,7 @@ def once(database: Database, run_id: str, name: str, kind: type[M], work: Callab
     fault_point(f"{name}:worked")
     row = {"run_id": run_id, "name": name, "format": FORMAT, "value": value.model_dump_json(), "created_at": now()}
     with database.write() as connection:
+        fence.check(connection)
         won = insert_new(connection, checkpoints, row)
     fault_point(f"{name}:saved")
     return value if won else require(database, run_id, name, kind)

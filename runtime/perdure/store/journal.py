@@ -40,8 +40,11 @@ _TURN = _STAGE.where(steps.c.turn == bindparam("turn"))
 _SINCE = _STAGE.where(steps.c.turn.between(bindparam("turn"), bindparam("turn") + 1)).order_by(
     steps.c.turn, steps.c.call
 )
-_RESULTS = _TURN.with_only_columns(steps.c.call, steps.c.result).where(
+_RESULTS = _TURN.with_only_columns(steps.c.call, steps.c.result, steps.c.finished_at).where(
     steps.c.call.in_((literal(MODEL_CALL), bindparam("call")))
+)
+_TOOL_CALLS = _STAGE.where(steps.c.call != MODEL_CALL, steps.c.name == bindparam("name")).order_by(
+    steps.c.turn, steps.c.call
 )
 _GET = _TURN.where(steps.c.call == bindparam("call"))
 _LAST = _STAGE.where(steps.c.call == MODEL_CALL).order_by(steps.c.turn.desc()).limit(1)
@@ -59,9 +62,14 @@ def record(connection: Connection, step: Step) -> Step:
     return _step(connection.execute(_GET, step.key.model_dump()).one())
 
 
-def results(connection: Connection, key: StepKey) -> dict[int, dict[str, Any]]:
-    """By call, the results so far of the model call of `key`'s turn and of `key` itself. Prompts are not read."""
-    return {row.call: row.result for row in connection.execute(_RESULTS, key.model_dump())}
+def results(connection: Connection, key: StepKey) -> dict[int, Row[Any]]:
+    """By call, `result` and `finished_at` of the model call of `key`'s turn and of `key`. Prompts are not read."""
+    return {row.call: row for row in connection.execute(_RESULTS, key.model_dump())}
+
+
+def tool_calls(connection: Connection, run_id: str, stage: str, name: str) -> list[Step]:
+    """The stage's finished calls of one tool, in order."""
+    return [_step(row) for row in connection.execute(_TOOL_CALLS, {"run_id": run_id, "stage": stage, "name": name})]
 
 
 def since(connection: Connection, run_id: str, stage: str, turn: int) -> list[Step]:

@@ -99,10 +99,14 @@ def latest_headlines(connection: Connection, team: str) -> list[Headline]:
     return [Headline(**row._mapping) for row in connection.execute(query)]
 
 
+def path_of(note: Note, home: Path) -> Path:
+    folder = home / "notes" if note.branch == MAIN_BRANCH else home / "forks" / note.branch
+    return folder / note.team / re.sub(r"[^\w-]", "_", note.label) / f"{note.known_at}-{note.id[:8]}.md"
+
+
 def export(note: Note, home: Path) -> Path:
     """Make sure that the note's file holds the note, and return its path."""
-    folder = home / "notes" if note.branch == MAIN_BRANCH else home / "forks" / note.branch
-    path = folder / note.team / re.sub(r"[^\w-]", "_", note.label) / f"{note.known_at}-{note.id[:8]}.md"
+    path = path_of(note, home)
     if not path.is_file() or path.read_bytes() != note.markdown.encode():
         write_atomically(path, note.markdown.encode())
     return path

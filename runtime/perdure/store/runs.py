@@ -1,7 +1,7 @@
 """Runs: what was asked, who is working on it, and how it ended."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from perdure.core.clock import now
 from perdure.core.errors import InputError, NotFoundError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM, MAIN_BRANCH
-from perdure.store import teams
+from perdure.store import fence, rows, teams
 from perdure.store.columns import begins_with
 from perdure.store.tables import runs
 
@@ -44,6 +44,8 @@ class Request(Frozen):
     without_model: bool = False
     # The span that the run's own hang from, if traces were being sent when it was created.
     traceparent: str | None = None
+    # By stage and tool, a digest of what each closure or bound method held.
+    fingerprints: dict[str, str] = {}
 
 
 class Run(Frozen):
@@ -68,12 +70,19 @@ class Run(Frozen):
     queue: str
     # Counts the workflows that have driven this run: resuming starts a new one.
     generation: int = 1
+    # Counts the erasures that have changed its text.
+    erasures: int = 0
     seconds: float = 0
     timed_until: float = 0
     # When a paused run is worth trying again.
     wake_at: datetime | None = None
     created_at: datetime = Field(default_factory=now)
     updated_at: datetime = Field(default_factory=now)
+
+    @property
+    def woken_by(self) -> str | None:
+        """The agent that started it. A fork spends under its original's agent, and is otherwise not that agent's."""
+        return self.agent if self.branch == MAIN_BRANCH else None
 
     def stage(self, name: str) -> Stage:
         return next(stage for stage in self.stages if stage.name == name)
@@ -93,10 +102,13 @@ def create(connection: Connection, run: Run) -> Run:
 
 
 def get(connection: Connection, run_id: str) -> Run:
-    row = connection.execute(_GET, {"id": run_id}).first()
-    if row is None:
-        raise NotFoundError(f"There is no run {run_id!r}. `perdure runs list` shows their ids.")
-    return Run(**row._mapping)
+    try:
+        row = connection.execute(_GET, {"id": run_id}).first()
+        if row is None:
+            raise NotFoundError(f"There is no run {run_id!r}. `perdure runs list` shows their ids.")
+        return Run(**row._mapping)
+    except rows.INVALID:
+        raise InputError(f"The row of run {run_id} is invalid. Correct it in the table `runs`, or delete it.") from None
 
 
 def lock(connection: Connection, run_id: str) -> Run:
@@ -121,19 +133,28 @@ def listing(
     statuses: Sequence[Status] = (),
     before: datetime | None = None,
     limit: int | None = None,
+    ordered: bool = True,
     **equal: str | None,
 ) -> list[Run]:
-    """Newest first. `equal` names columns; one given as None is not filtered on."""
+    """Newest first. `equal` names columns; one given as None is not filtered on.
+
+    To sort, SQLite would rather read all of a team's runs than use a narrower index. Where that matters, turn it off.
+    """
     query = select(runs).filter_by(**_given(equal))
     if before:
         query = query.where(runs.c.created_at < before)
     if statuses:
         query = query.where(runs.c.status.in_(statuses))
-    return _all(connection, query.order_by(runs.c.created_at.desc()).limit(limit))
+    return _all(connection, query.order_by(runs.c.created_at.desc()) if ordered else query, limit)
 
 
 def change(connection: Connection, run_id: str, **values: Any) -> None:
     connection.execute(update(runs).where(runs.c.id == run_id).values(updated_at=now(), **values))
+
+
+def set_output(connection: Connection, run_id: str, output: Any) -> None:
+    fence.check(connection)
+    change(connection, run_id, output=output)
 
 
 def change_if(connection: Connection, run: Run, **values: Any) -> bool:
@@ -144,6 +165,7 @@ def change_if(connection: Connection, run: Run, **values: Any) -> bool:
 
 def note_delay(connection: Connection, run_id: str, reason: str) -> None:
     """Say why a run that is still running is slow."""
+    fence.check(connection)
     connection.execute(update(runs).filter_by(id=run_id, status="running").values(reason=reason))
 
 
@@ -154,6 +176,18 @@ def earlier_in_thread(connection: Connection, run: Run, limit: int) -> list[Run]
     )
     query = query.where(runs.c.created_at < run.created_at).order_by(runs.c.created_at.desc()).limit(limit)
     return _all(connection, query)[::-1]
+
+
+def later_in_thread(connection: Connection, run: Run, limit: int) -> list[Run]:
+    query = select(runs).filter_by(team=run.team, thread=run.thread, user=run.user)
+    later = [each for each in _all(connection, query) if each.created_at > run.created_at]
+    return sorted(later, key=lambda each: each.created_at)[:limit]
+
+
+def count_erasure(connection: Connection, run_id: str) -> Run:
+    """Make whatever is working on the run read it again before it writes any text. The run is then locked."""
+    connection.execute(update(runs).filter_by(id=run_id).values(erasures=runs.c.erasures + 1))
+    return get(connection, run_id)
 
 
 def take_over(connection: Connection, run: Run, queue: str) -> Run | None:
@@ -172,14 +206,21 @@ def due_to_wake(connection: Connection) -> list[Run]:
     return _all(connection, _WAITING.where(runs.c.wake_at <= now()).order_by(runs.c.created_at))
 
 
-def waiting_on(connection: Connection, team: str, agent: str, subject: str | None) -> list[Run]:
-    """An agent's runs on one subject that are to be tried again."""
-    return _all(connection, _WAITING.filter_by(team=team, agent=agent, subject=subject))
+def waiting_on(connection: Connection, team: str, agent: str, subject: str | None, user: str | None) -> list[Run]:
+    """An agent's runs for one subject and user that are to be tried again."""
+    return _all(connection, _WAITING.filter_by(team=team, agent=agent, subject=subject, user=user, branch=MAIN_BRANCH))
+
+
+def ancestors(connection: Connection, run: Run) -> Iterator[Run]:
+    """The run that this one is a fork of, the run that that one is a fork of, and so on."""
+    while run.forked_from:
+        run = get(connection, run.forked_from)
+        yield run
 
 
 def _given(equal: dict[str, str | None]) -> dict[str, str]:
     return {name: value for name, value in equal.items() if value is not None}
 
 
-def _all(connection: Connection, query: Select[Any]) -> list[Run]:
-    return [Run(**row._mapping) for row in connection.execute(query)]
+def _all(connection: Connection, query: Select[Any], limit: int | None = None) -> list[Run]:
+    return rows.valid(connection, query, lambda row: Run(**row._mapping), limit)

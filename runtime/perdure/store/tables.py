@@ -15,6 +15,7 @@ from sqlalchemy import (
 )
 
 from perdure.store.columns import Counter, Instant, metadata
+from perdure.store.ownership import ERASED, holds
 
 # One row, made at first need. It keeps apart the workflows of stores that share a Temporal namespace.
 identity = Table(
@@ -22,6 +23,7 @@ identity = Table(
     metadata,
     Column("row", Integer, primary_key=True, autoincrement=False),
     Column("id", String, nullable=False),
+    info=holds(),
 )
 
 teams = Table(
@@ -30,6 +32,7 @@ teams = Table(
     Column("id", String, primary_key=True),
     Column("caps", JSON, nullable=False),
     Column("created_at", Instant, nullable=False),
+    info=holds(),
 )
 
 halts = Table(
@@ -37,6 +40,7 @@ halts = Table(
     metadata,
     Column("team", String, primary_key=True),
     Column("created_at", Instant, nullable=False),
+    info=holds(),
 )
 
 runs = Table(
@@ -61,6 +65,7 @@ runs = Table(
     Column("caps", JSON, nullable=False),
     Column("queue", String, nullable=False),
     Column("generation", Integer, nullable=False),
+    Column("erasures", Integer, nullable=False, server_default="0"),
     Column("seconds", Double, nullable=False),
     Column("timed_until", Double, nullable=False),
     Column("wake_at", Instant),
@@ -72,6 +77,18 @@ runs = Table(
     Index(None, "team", "agent", "created_at"),
     Index(None, "status", "agent"),
     Index(None, "team", "status", "created_at"),
+    Index(None, "team", "user"),
+    Index(None, "forked_from"),
+    info=holds(
+        run="id",
+        text=("request", "output", "reason"),
+        emptied={
+            "request": {"text": ERASED},
+            "output": None,
+            "reason": "Its text was erased by `perdure memory forget`.",
+        },
+        names={"user": None, "thread": None, "subject": None},
+    ),
 )
 
 checkpoints = Table(
@@ -82,6 +99,7 @@ checkpoints = Table(
     Column("format", Integer, nullable=False),
     Column("value", Text, nullable=False),
     Column("created_at", Instant, nullable=False),
+    info=holds(run="run_id", text=("value",)),
 )
 
 steps = Table(
@@ -96,6 +114,7 @@ steps = Table(
     Column("request", JSON, nullable=False),
     Column("result", JSON, nullable=False),
     Column("finished_at", Instant, nullable=False),
+    info=holds(run="run_id", text=("request", "result")),
 )
 
 # Finished runs whose steps and checkpoints have been deleted for their age.
@@ -104,6 +123,7 @@ pruned_runs = Table(
     metadata,
     Column("run_id", String, ForeignKey("runs.id"), primary_key=True),
     Column("pruned_at", Instant, nullable=False),
+    info=holds(),
 )
 
 signals = Table(
@@ -113,6 +133,7 @@ signals = Table(
     Column("run_id", String, ForeignKey("runs.id"), nullable=False, index=True),
     Column("text", Text, nullable=False),
     Column("created_at", Instant, nullable=False),
+    info=holds(run="run_id", text=("text",)),
 )
 
 approvals = Table(
@@ -121,12 +142,15 @@ approvals = Table(
     Column("id", String, primary_key=True),
     Column("team", String, nullable=False),
     Column("run_id", String, ForeignKey("runs.id"), nullable=False, index=True),
+    Column("kind", String, nullable=False, server_default="permission"),
+    Column("step", String),
     Column("action", String, nullable=False),
     Column("detail", Text, nullable=False),
     Column("state", String, nullable=False, index=True),
     Column("comment", Text),
     Column("created_at", Instant, nullable=False),
     Column("expires_at", Instant, nullable=False),
+    info=holds(run="run_id", text=("detail", "comment")),
 )
 
 notes = Table(
@@ -134,7 +158,7 @@ notes = Table(
     metadata,
     Column("id", String, primary_key=True),
     Column("team", String, nullable=False),
-    Column("run_id", String, ForeignKey("runs.id"), nullable=False),
+    Column("run_id", String, ForeignKey("runs.id"), nullable=False, index=True),
     Column("branch", String, nullable=False),
     Column("subject", String, nullable=False),
     Column("label", String, nullable=False),
@@ -149,6 +173,7 @@ notes = Table(
     Index(None, "team", "branch", "subject", "known_at", "created_at", "id"),
     Index(None, "team", "label"),
     Index(None, "team", "created_at"),
+    info=holds(run="run_id", text=("title", "headline", "markdown", "data")),
 )
 
 personas = Table(
@@ -160,6 +185,19 @@ personas = Table(
     Column("definition", JSON, nullable=False),
     Column("origin", String, nullable=False),
     Column("created_at", Instant, nullable=False),
+    info=holds(),
+)
+
+# Set by `perdure budget set` over what a persona's or an agent's definition says.
+operator_caps = Table(
+    "operator_caps",
+    metadata,
+    Column("team", String, primary_key=True),
+    Column("holder", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("caps", JSON, nullable=False),
+    Column("replaced", JSON, nullable=False),  # What the definition said of those caps at the time.
+    info=holds(),
 )
 
 attempts = Table(
@@ -185,6 +223,7 @@ attempts = Table(
     Index(None, "run_id", "step"),
     Index(None, "lease_until"),
     Index(None, "team", "day"),
+    info=holds(run="run_id", text=("error",), emptied={"error": None}, names={"subject": None}),
 )
 
 totals = Table(
@@ -195,6 +234,7 @@ totals = Table(
     Column("micros", BigInteger, nullable=False),
     Column("tokens", BigInteger, nullable=False),
     Column("steps", Counter, nullable=False),
+    info=holds(),
 )
 
 workers = Table(
@@ -206,6 +246,7 @@ workers = Table(
     Column("pid", Integer, nullable=False),
     Column("started_at", Double, nullable=False),
     Column("seen_at", Double, nullable=False),
+    info=holds(),
 )
 
 rate_limits = Table(
@@ -214,4 +255,5 @@ rate_limits = Table(
     Column("name", String, primary_key=True),
     Column("next_at", Double, nullable=False),
     Column("blocked_until", Double, nullable=False),
+    info=holds(),
 )

@@ -158,5 +158,9 @@ class Agent(Frozen):
         filings = [OnEvent(event=f"{FILING_EVENTS}*")] if self.poll_seconds else []
         return [trigger for trigger in self.triggers if isinstance(trigger, OnEvent)] + filings
 
+    @property
+    def is_coverage(self) -> bool:
+        return self.pipeline == ("coverage",)
+
     def definition(self) -> dict[str, Any]:
         return {"kind": self.kind, "format": self.format, **self.model_dump(mode="json", exclude_defaults=True)}

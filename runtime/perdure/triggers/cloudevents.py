@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NoReturn
 from urllib.parse import unquote
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from perdure.core.errors import InputError
 from perdure.core.yamlfile import explain_all
@@ -16,6 +16,12 @@ MAX_DEPTH = 32
 STRUCTURED = "application/cloudevents+json"
 
 Attribute = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=500)]
+
+
+def _user(name: str) -> str:
+    if not (name.strip() and name.isprintable() and len(name.encode()) <= 200):
+        raise ValueError("a user is named by 1 to 200 bytes of text on one line")
+    return name
 
 
 class Event(BaseModel):
@@ -31,6 +37,8 @@ class Event(BaseModel):
     data: Any = None
     # How many agents' runs lie behind this event. Perdure sets it on what it sends, so loops through others end too.
     perduredepth: int = Field(default=0, ge=0, le=1_000_000)
+    # Whom it is for. The run that it starts reads and adds to that user's memory, and is erased with them.
+    perdureuser: Annotated[str, AfterValidator(_user)] | None = None
 
 
 def event_of(attributes: object) -> Event:

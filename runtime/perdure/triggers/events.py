@@ -31,20 +31,25 @@ class Received(Frozen):
     id: str
     type: str
     subject: str | None
+    user: str | None
     matched: int
     received_at: datetime
 
 
-def accept(connection: Connection, team: str, event: Event, *, keep_unmatched: bool = True) -> Receipt:
+def accept(connection: Connection, team: str, event: Event, *, announcing: str | None = None) -> Receipt:
+    """An event that is `announcing` the end of a run belongs to that run, and is kept only if it wakes an agent."""
     teams.lock(connection, team)
     key = digest(team, event.source, event.id)
     woken = [(each, found) for each in roster.listing(connection, team) if (found := _wakeups(each, key, event))]
     row = {"key": key, "team": team, "depth": event.perduredepth, "matched": len(woken), "received_at": now()}
-    row |= event.model_dump(include={"source", "id", "type", "subject"})
+    row |= event.model_dump(include={"source", "id", "type", "subject"}) | {
+        "user": event.perdureuser,
+        "run_id": announcing,
+    }
     envelope = event.model_dump(mode="json", exclude_defaults=True)
     with tracing.span("event", traceparent_of(envelope), team=team, matched=len(woken)):
         envelope |= {"traceparent": own} if (own := tracing.traceparent()) else {}
-    if (woken or keep_unmatched) and not insert_new(connection, events, {**row, "envelope": envelope}):
+    if (woken or not announcing) and not insert_new(connection, events, {**row, "envelope": envelope}):
         return Receipt(id=event.id, duplicate=True)
     for enrolled, found in woken:
         wakeups.add(connection, found)
@@ -93,6 +98,8 @@ def _wakeups(enrolled: Enrolled, key: str, event: Event) -> list[Wakeup]:
             team=enrolled.team,
             agent=agent.name,
             subject=each,
+            # Coverage reads nothing of an event but its subject, and its notes are the team's.
+            user=None if agent.is_coverage else event.perdureuser,
             cause="event",
             event=key,
             depth=event.perduredepth,

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Select, func, select, update
 from perdure.core.clock import now
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
+from perdure.store import rows
 from perdure.store.database import insert_new
 from perdure.triggers.agent import Delivery, MessageKind
 from perdure.triggers.roster import Enrolled
@@ -25,6 +26,7 @@ class Message(Frozen):
     team: str
     agent: str
     run_id: str | None = None
+    user: str | None = None
     kind: MessageKind
     title: str
     body: str
@@ -68,7 +70,7 @@ def alert(connection: Connection, enrolled: Enrolled, key: str, title: str, body
 
 def due(connection: Connection, limit: int) -> list[Message]:
     waiting = select(outbox).where(outbox.c.state == "waiting", outbox.c.next_at <= now())
-    return _all(connection, waiting.order_by(outbox.c.next_at).limit(limit))
+    return _all(connection, waiting.order_by(outbox.c.next_at), limit)
 
 
 def claim(connection: Connection, message: Message) -> bool:
@@ -85,8 +87,8 @@ def record(connection: Connection, message: Message, error: str | None) -> None:
 
 def troubled(connection: Connection, team: str, agent: str) -> list[Message]:
     query = select(outbox).filter_by(team=team, agent=agent).where(outbox.c.error.is_not(None))
-    return _all(connection, query.order_by(outbox.c.created_at.desc()).limit(20))
+    return _all(connection, query.order_by(outbox.c.created_at.desc()), 20)
 
 
-def _all(connection: Connection, query: Select[Any]) -> list[Message]:
-    return [Message(**row._mapping) for row in connection.execute(query)]
+def _all(connection: Connection, query: Select[Any], limit: int) -> list[Message]:
+    return rows.valid(connection, query, lambda row: Message(**row._mapping), limit)

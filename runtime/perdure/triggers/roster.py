@@ -11,15 +11,20 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
+from perdure.budget import operator_caps
 from perdure.budget.caps import Budget
 from perdure.core.clock import now
-from perdure.core.errors import NewerFormatError, NotFoundError
+from perdure.core.errors import InputError, NewerFormatError, NotFoundError
 from perdure.core.model import Frozen
 from perdure.core.spelling import suggest
 from perdure.personas.versions import Change, diff
-from perdure.store import runs, teams
+from perdure.store import rows, runs, teams
 from perdure.triggers.agent import FORMAT, Agent
 from perdure.triggers.tables import agents, rounds, wakeups
+
+
+class InvalidAgentError(InputError):
+    """An agent's row cannot be read."""
 
 
 class Enrolled(Frozen):
@@ -38,7 +43,11 @@ class Enrolled(Frozen):
 
 def save(connection: Connection, team: str, agent: Agent) -> Change:
     teams.lock(connection, team)
-    old = find(connection, team, agent.name)
+    try:
+        old = find(connection, team, agent.name)
+    except InvalidAgentError:
+        old = None
+        connection.execute(delete(agents).filter_by(team=team, name=agent.name))
     if old is None:
         row = {"team": team, "name": agent.name, "version": 1, "definition": agent.definition(), "paused": False}
         connection.execute(insert(agents), {**row, "nudges": 1, "heard": 0, "ticked_until": now(), "created_at": now()})
@@ -57,8 +66,11 @@ def save(connection: Connection, team: str, agent: Agent) -> Change:
 
 
 def find(connection: Connection, team: str, name: str) -> Enrolled | None:
-    row = connection.execute(select(agents).filter_by(team=team, name=name)).first()
-    return _enrolled(row) if row else None
+    try:
+        row = connection.execute(select(agents).filter_by(team=team, name=name)).first()
+        return _enrolled(row) if row else None
+    except rows.INVALID:
+        raise InvalidAgentError(f"The stored agent {name} of team {team} is invalid. Apply its file again.") from None
 
 
 def get(connection: Connection, team: str, name: str) -> Enrolled:
@@ -70,12 +82,12 @@ def get(connection: Connection, team: str, name: str) -> Enrolled:
 
 def listing(connection: Connection, team: str | None = None) -> list[Enrolled]:
     query = select(agents).order_by(agents.c.team, agents.c.name)
-    return [_enrolled(row) for row in connection.execute(query.filter_by(team=team) if team else query)]
+    return rows.valid(connection, query.filter_by(team=team) if team else query, _enrolled)
 
 
 def budget_of(connection: Connection, team: str, name: str) -> Budget:
     found = find(connection, team, name)
-    return found.agent.budget if found else Budget()
+    return operator_caps.over(connection, team, "agent", name, found.agent.budget if found else Budget())
 
 
 def nudge(connection: Connection, team: str, name: str, **changes: Any) -> None:
@@ -90,8 +102,8 @@ def hear(connection: Connection, enrolled: Enrolled, ticked_until: datetime) -> 
 def nudged(connection: Connection, *, every: bool = False) -> dict[tuple[str, str], int]:
     """How many nudges each has heard, by team and name, for the agents that have more to hear or for `every` one."""
     query = select(agents.c.team, agents.c.name, agents.c.heard)
-    rows = connection.execute(query if every else query.where(agents.c.nudges > agents.c.heard))
-    return {(team, name): heard for team, name, heard in rows}
+    found = connection.execute(query if every else query.where(agents.c.nudges > agents.c.heard))
+    return {(team, name): heard for team, name, heard in found}
 
 
 def set_paused(connection: Connection, team: str, name: str, *, paused: bool) -> None:
@@ -108,6 +120,7 @@ def remove(connection: Connection, team: str, name: str) -> None:
     for run in runs.listing(connection, team=team, agent=name, statuses=runs.UNFINISHED):
         runs.change_if(connection, run, status="cancelled", cause=None, reason="Its agent was deleted.", wake_at=None)
     connection.execute(delete(agents).filter_by(team=team, name=name))
+    operator_caps.unset(connection, team, "agent", name)
     for table in (wakeups, rounds):
         connection.execute(delete(table).filter_by(team=team, agent=name))
 

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Select, func, or_, select, update
 
 from perdure.core.clock import now
 from perdure.core.model import Frozen
+from perdure.store import rows
 from perdure.store.database import insert_new
 from perdure.store.tables import runs
 from perdure.triggers.tables import rounds, wakeups
@@ -47,4 +48,4 @@ def close(connection: Connection, round_id: str, digest: str) -> None:
 
 
 def _all(connection: Connection, query: Select[Any]) -> list[Round]:
-    return [Round(**row._mapping) for row in connection.execute(query)]
+    return rows.valid(connection, query, lambda row: Round(**row._mapping))

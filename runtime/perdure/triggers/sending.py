@@ -59,6 +59,7 @@ def _as_event(message: Message) -> dict[str, object]:
         "type": f"dev.perdure.{message.kind}",
         "time": message.created_at.isoformat(),
         "perduredepth": message.depth + 1,
+        **({"perdureuser": message.user} if message.user else {}),
         "data": {"team": message.team, "run_id": message.run_id, "title": message.title, "markdown": message.body},
     }
 

@@ -3,6 +3,7 @@
 from sqlalchemy import JSON, Boolean, Column, Date, ForeignKey, Index, Integer, String, Table, Text
 
 from perdure.store.columns import Counter, Instant, metadata
+from perdure.store.ownership import ERASED, holds
 
 agents = Table(
     "agents",
@@ -16,6 +17,7 @@ agents = Table(
     Column("heard", Counter, nullable=False),
     Column("ticked_until", Instant, nullable=False),
     Column("created_at", Instant, nullable=False),
+    info=holds(),
 )
 
 events = Table(
@@ -27,12 +29,22 @@ events = Table(
     Column("id", String, nullable=False),
     Column("type", String, nullable=False),
     Column("subject", String),
+    Column("user", String),
+    Column("run_id", String, index=True),  # The run whose end it announces.
     Column("depth", Integer, nullable=False),
     Column("envelope", JSON, nullable=False),
     Column("matched", Integer, nullable=False),
     Column("received_at", Instant, nullable=False),
     Column("pruned_at", Instant),
     Index(None, "team", "received_at"),
+    Index(None, "team", "user"),
+    info=holds(
+        run="run_id",
+        user="user",
+        text=("envelope",),
+        emptied={"envelope": {}},
+        names={"user": None, "subject": None, "id": ERASED, "source": ERASED},
+    ),
 )
 
 wakeups = Table(
@@ -42,8 +54,9 @@ wakeups = Table(
     Column("team", String, nullable=False),
     Column("agent", String, nullable=False),
     Column("subject", String, nullable=False),
+    Column("user", String),
     Column("cause", String, nullable=False),
-    Column("event", String),
+    Column("event", String, index=True),
     Column("round", String, index=True),
     Column("as_of", Date),
     Column("depth", Integer, nullable=False),
@@ -53,7 +66,11 @@ wakeups = Table(
     Column("due_at", Instant, nullable=False),
     Column("created_at", Instant, nullable=False),
     Index(None, "team", "agent", "state", "due_at"),
+    Index(None, "team", "user"),
     Index(None, "team", "agent", "created_at"),
+    info=holds(
+        run="run_id", user="user", text=("detail",), emptied={"detail": None}, names={"user": None, "subject": ""}
+    ),
 )
 
 rounds = Table(
@@ -67,6 +84,7 @@ rounds = Table(
     Column("closed_at", Instant),
     Column("digest", Text),
     Index(None, "team", "agent", "closed_at"),
+    info=holds(text=("digest",), erased_by="perdure.erasure.notes"),
 )
 
 watches = Table(
@@ -76,6 +94,7 @@ watches = Table(
     Column("subject", String, primary_key=True),
     Column("seen", JSON, nullable=False),
     Column("polled_at", Instant, nullable=False),
+    info=holds(),
 )
 
 outbox = Table(
@@ -84,7 +103,8 @@ outbox = Table(
     Column("id", String, primary_key=True),
     Column("team", String, nullable=False),
     Column("agent", String, nullable=False),
-    Column("run_id", String),
+    Column("run_id", String, index=True),
+    Column("user", String),
     Column("kind", String, nullable=False),
     Column("title", Text, nullable=False),
     Column("body", Text, nullable=False),
@@ -97,6 +117,7 @@ outbox = Table(
     Column("created_at", Instant, nullable=False),
     Index(None, "state", "next_at"),
     Index(None, "team", "agent", "created_at"),
+    info=holds(run="run_id", text=("title", "body", "error")),
 )
 
 tokens = Table(
@@ -107,4 +128,5 @@ tokens = Table(
     Column("name", String, nullable=False),
     Column("role", String, nullable=False),
     Column("created_at", Instant, nullable=False),
+    info=holds(),
 )

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Select, func, select, update
 
 from perdure.core.clock import now
 from perdure.core.model import Frozen
+from perdure.store import rows
 from perdure.store.database import insert_new
 from perdure.store.tables import runs
 from perdure.triggers import roster
@@ -28,6 +29,7 @@ class Wakeup(Frozen):
     agent: str
     # Empty for an agent with no subjects.
     subject: str = ""
+    user: str | None = None
     cause: Cause
     event: str | None = None
     round: str | None = None
@@ -59,7 +61,7 @@ def change_if(connection: Connection, wakeup: Wakeup, **values: Any) -> None:
 
 def listing(connection: Connection, *, limit: int | None = None, **equal: str) -> list[Wakeup]:
     """Newest first."""
-    return _all(connection, select(wakeups).filter_by(**equal).order_by(wakeups.c.created_at.desc()).limit(limit))
+    return _all(connection, select(wakeups).filter_by(**equal).order_by(wakeups.c.created_at.desc()), limit)
 
 
 def next_to_run(
@@ -71,16 +73,15 @@ def next_to_run(
     """
     own = _pending(team, agent).where(wakeups.c.subject.not_in(busy))
     own = own if with_events else own.where(wakeups.c.cause != "event")
-    due = own.where(wakeups.c.due_at <= now()).limit(1)
-    first = next(filter(None, (_all(connection, due.where(wakeups.c.cause.in_(each))) for each in _PRECEDENCE)), [])
+    due = own.where(wakeups.c.due_at <= now())
+    first = next(filter(None, (_all(connection, due.where(wakeups.c.cause.in_(each)), 1) for each in _PRECEDENCE)), [])
     if not first or first[0].as_of:
         return first
-    same = own.where(wakeups.c.subject == first[0].subject, wakeups.c.as_of.is_(None))
-    return _all(connection, same.limit(MOST_FOLDED))
+    return _all(connection, own.filter_by(subject=first[0].subject, user=first[0].user, as_of=None), MOST_FOLDED)
 
 
 def next_due(connection: Connection, team: str, agent: str, after: datetime) -> datetime | None:
-    waiting = _all(connection, _pending(team, agent).where(wakeups.c.due_at > after).limit(1))
+    waiting = _all(connection, _pending(team, agent).where(wakeups.c.due_at > after), 1)
     return waiting[0].due_at if waiting else None
 
 
@@ -99,5 +100,5 @@ def _pending(team: str, agent: str) -> Select[Any]:
     return select(wakeups).filter_by(team=team, agent=agent, state="pending").order_by(wakeups.c.due_at)
 
 
-def _all(connection: Connection, query: Select[Any]) -> list[Wakeup]:
-    return [Wakeup(**row._mapping) for row in connection.execute(query)]
+def _all(connection: Connection, query: Select[Any], limit: int | None = None) -> list[Wakeup]:
+    return rows.valid(connection, query, lambda row: Wakeup(**row._mapping), limit)

@@ -35,7 +35,7 @@ async def play(run: RunRef, stage: str) -> None:
             cursor = cursor.model_copy(update={"sent_back": True})
         elif decision.kind == "malformed":
             cursor = _repairing(cursor)
-        else:
+        elif decision.kind == "calls":
             cursor = _watching(cursor, await _call_tools(turn, decision))
         if workflow.info().get_current_history_length() > MAX_HISTORY_EVENTS:
             workflow.continue_as_new(run)

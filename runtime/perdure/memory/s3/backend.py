@@ -9,7 +9,7 @@ import numpy as np
 
 from perdure.core import clock
 from perdure.memory import text
-from perdure.memory.backend import Candidates, Entry, Page, batches, require_model
+from perdure.memory.backend import Candidates, Entry, Lineage, Page, batches, require_model
 from perdure.memory.pool import Floats, Pool
 from perdure.memory.record import Filter, Record, Scope
 from perdure.memory.s3 import layout
@@ -25,6 +25,7 @@ _LEADERS = 25  # How many of the best of each kind have their neighbours fetched
 _SUBJECTS_PER_QUERY = 80  # Each counts towards a filter's 100 constraints.
 _THREAD_DEPTH = 500
 _QUERY_TEXT = 1024
+_TRACED = ("key", "id", "user_id", "agent_id", "subject_id", "ticker", "run_id", "about")
 _FIRST_CHUNK: Condition = {"chunk": {"$eq": 0}}
 
 Pieces = dict[str, dict[int, Piece]]
@@ -132,6 +133,14 @@ class S3VectorsBackend:
         # Of the ways to find records, only a scan is promised to be complete.
         found = self._pieces(_belonging_to(team_id, self._bucket.scan(index.name))).values()
         return [layout.joined(pieces.values()) for pieces in found if torn or len(pieces) == _count(pieces)]
+
+    def lineage(self, team_id: str) -> Lineage:
+        holders: dict[tuple[str, str], list[Record]] = defaultdict(list)
+        for record in self.of_team(team_id, torn=True):
+            named = [(field, getattr(record, field)) for field in _TRACED]
+            for place in {*named, ("id", record.key), *(("derived_from", source) for source in record.derived_from)}:
+                holders[place].append(record)
+        return lambda field, values: [record for value in set(values) for record in holders.get((field, value), ())]
 
     def page(self, cursor: str | None, size: int) -> Page:
         name, token = json.loads(cursor) if cursor else ("", None)

@@ -84,7 +84,10 @@ def joined(pieces: Iterable[Piece]) -> Record:
 
 
 def visible(scope: Scope) -> list[Condition]:
-    return [{"team_id": {"$eq": scope.team_id}}, {"owner": {"$in": scope.owners}}, {"branch": {"$in": scope.branches}}]
+    is_own: Condition = {"owner": {"$in": scope.owners}}
+    if scope.sees_every_subject:  # Users' memories match too, and are left out when scope is checked again.
+        is_own = {"$or": [is_own, {"agent_id": {"$eq": scope.agent_id}}]}
+    return [{"team_id": {"$eq": scope.team_id}}, is_own, {"branch": {"$in": scope.branches}}]
 
 
 def matching(filter: Filter, now: datetime) -> Iterator[Condition]:

@@ -1,0 +1,49 @@
+"""Caps that an operator has set on a persona or an agent. They are kept apart, so that no deployment undoes them."""
+
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, select
+
+from perdure.budget.accounts import Holder
+from perdure.budget.caps import Budget
+from perdure.store.database import upsert
+from perdure.store.tables import operator_caps
+
+_GET = select(operator_caps.c.caps, operator_caps.c.replaced).filter_by(
+    team=bindparam("team"), holder=bindparam("holder"), name=bindparam("name")
+)
+
+
+def in_force(connection: Connection, team: str, holder: Holder, name: str, defined: Budget) -> Budget:
+    """The operator's caps, but for any that the definition has since been changed to undercut."""
+    caps, replaced = _stored(connection, team, holder, name)
+    theirs, before = Budget.model_validate(caps), Budget.model_validate(replaced)
+    undercut = [
+        cap
+        for cap in caps
+        if (lower := defined.limit(cap)) is not None
+        and lower != before.limit(cap)
+        and lower < (Decimal("Infinity") if (limit := theirs.limit(cap)) is None else limit)
+    ]
+    return theirs.model_copy(update=dict.fromkeys(undercut))
+
+
+def over(connection: Connection, team: str, holder: Holder, name: str, defined: Budget) -> Budget:
+    return in_force(connection, team, holder, name, defined).over(defined)
+
+
+def put(connection: Connection, team: str, holder: Holder, name: str, changes: Budget, defined: Budget) -> None:
+    caps, replaced = _stored(connection, team, holder, name)
+    replaced |= {cap: defined.given().get(cap) for cap in changes.given()}
+    row = {"team": team, "holder": holder, "name": name}
+    upsert(connection, operator_caps, row | {"caps": caps | changes.given(), "replaced": replaced})
+
+
+def unset(connection: Connection, team: str, holder: Holder, name: str) -> None:
+    connection.execute(delete(operator_caps).filter_by(team=team, holder=holder, name=name))
+
+
+def _stored(connection: Connection, team: str, holder: Holder, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    row = connection.execute(_GET, {"team": team, "holder": holder, "name": name}).first()
+    return (row.caps, row.replaced) if row else ({}, {})

@@ -1,0 +1,100 @@
+"""Cuts erased text out of a run that was shown it and belongs to someone else."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, select
+
+from perdure.erasure import tables
+from perdure.erasure.cutting import Copies, Cutter, Shown, lines_in
+from perdure.store import approvals as asking
+from perdure.store import journal, signals
+from perdure.store.runs import Run
+from perdure.store.tables import approvals, checkpoints, notes, steps
+
+# What in a step is Perdure's or the provider's, and must stay as it is for the run to go on.
+_STRUCTURE = ("role", "id", "tool_call_id", "name", "stop", "tools", "output_schema", "cursor", "keyed_by")
+_SPARED = {
+    "steps": _STRUCTURE,
+    "runs": ("as_of", "source", "traceparent", "fingerprints"),
+    "events": ("specversion", "id", "source", "type", "subject", "time", "perdureuser", "traceparent"),
+}
+
+
+@dataclass
+class Cut:
+    cutter: Cutter
+    rows: dict[str, list[tuple[Row[Any], dict[str, Any]]]]
+    """By table, the rows that changed, each with its new values."""
+
+
+def cut_run(connection: Connection, run: Run, shown: Collection[Shown]) -> Cut | None:
+    """None if the run turns out not to have seen any of it."""
+    history = _history(connection, run)
+    given = [line for _, is_said, value in history if not is_said for line in lines_in(value)]
+    given += lines_in(run.request.text)
+    # With no journal left, nothing shows that it did not.
+    seen = [each for each in shown if each.is_certain or not history or _quotes(given, each)]
+    if not seen:
+        return None
+    cutter = Cutter(seen)
+    cutter.own(signals.of_run(connection, run.id))
+    (cutter.told if any(each.is_request for each in seen) else cutter.own)(run.request.text)
+    for _, is_said, value in history:
+        (cutter.said if is_said else cutter.told)(value)
+    cutter.said(run.output)
+    cut_quotations = cutter.quotations()
+    has_note = connection.scalar(select(notes.c.id).filter_by(run_id=run.id).limit(1)) is not None
+
+    def change(table: str, row: Row[Any], column: str) -> Any:
+        value = row._mapping[column]
+        is_document = table == "notes" or (table == "outbox" and has_note)
+        if is_document or (table == "checkpoints" and not _is_dialogue(row.name)):
+            return cut_quotations(value)
+        if table == "checkpoints":
+            fields = json.loads(value)
+            cut = fields | {key: cutter.cut(fields[key]) for key in ("task", "value", "message") if key in fields}
+            return value if cut == fields else json.dumps(cut)
+        return cutter.cut(value, sparing=() if column == "output" else _SPARED.get(table, ()))
+
+    changed = {
+        table.name: tables.rewrite(connection, table, table.c[ownership.run] == run.id, partial(change, table.name))
+        for table, ownership in tables.declared()
+        if ownership.run and ownership.text
+    }
+    for approval, values in changed[approvals.name]:
+        if "detail" in values:  # It is no longer what a person was asked about.
+            asking.withdraw(connection, run.id, id=approval.id)
+    return Cut(cutter, changed)
+
+
+def drop_place(connection: Connection, run_id: str, place: str) -> None:
+    """Delete the steps and the checkpoint of one part of a run, such as one summary of a consolidation."""
+    connection.execute(delete(steps).filter_by(run_id=run_id, stage=place))
+    connection.execute(delete(checkpoints).filter_by(run_id=run_id, name=place))
+
+
+def _history(connection: Connection, run: Run) -> list[tuple[datetime, bool, object]]:
+    """In order, each text that the run's models were given or wrote, and whether they wrote it."""
+    found: list[tuple[datetime, bool, object]] = []
+    for row in connection.execute(select(checkpoints).filter_by(run_id=run.id)):
+        if row.name.endswith(("/brief", "/answer")):
+            found.append((row.created_at, row.name.endswith("/answer"), json.loads(row.value)))
+    for step in journal.of_run(connection, run.id):
+        calls = [call["arguments"] for call in step.result.get("tool_calls", ())]
+        found.append((step.finished_at, step.kind == "model", [step.result.get("text"), calls]))
+    return sorted(found, key=lambda each: each[0])
+
+
+def _quotes(lines: list[str], shown: Shown) -> bool:
+    copies = Copies([shown.before])
+    return any(line in copies for line in lines)
+
+
+def _is_dialogue(checkpoint: str) -> bool:
+    """A stage's brief, its answer, or the text of an error. Code made the others."""
+    return checkpoint.endswith(("/brief", "/answer")) or checkpoint.startswith("!")

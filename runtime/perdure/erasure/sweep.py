@@ -1,0 +1,276 @@
+"""Follows a target through the store: empties what it owns, and cuts it out of whatever was shown any of that."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, select, update
+
+from perdure.core.model import Frozen
+from perdure.erasure import files, readers, tables
+from perdure.erasure.cutting import Cutter, Shown, lines_in
+from perdure.erasure.memories import Remains, cut_copy
+from perdure.erasure.notes import cut_digests
+from perdure.erasure.target import Target
+from perdure.memory import tombstones
+from perdure.memory.backend import Lineage
+from perdure.memory.record import Record
+from perdure.store import runs
+from perdure.store.notes import Note
+from perdure.store.ownership import ERASED
+from perdure.store.runs import UNFINISHED, Run
+from perdure.store.tables import attempts, notes
+from perdure.triggers import roster
+from perdure.triggers.tables import events, outbox, rounds, wakeups
+
+_THREAD_REACH = 100  # The most earlier exchanges that a persona can ask for.
+
+
+class Counts(Frozen):
+    memories: int = 0
+    derived: int = 0
+    """Summaries, conclusions and answers that drew on them."""
+    runs: int = 0
+    cancelled_runs: int = 0
+    notes: int = 0
+    files: int = 0
+    events: int = 0
+    messages: int = 0
+    cut_runs: int = 0
+    """These four belong to others, and lose only what they had from the target."""
+    cut_memories: int = 0
+    cut_notes: int = 0
+    cut_digests: int = 0
+
+
+class Sweep:
+    """It remembers what it has found, so that a second pass catches what was written during the first."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.doomed: dict[str, Record] = {}
+        self.replacements: dict[str, Record] = {}
+        """By the key of a doomed memory, the part of it that stays."""
+        self.own_runs: set[str] = set()
+        self.changed_notes: dict[str, tuple[Note, Note | None]] = {}
+        self._named: set[str] = set()
+        self._own_events: set[str] = set()
+        # By the key of a memory, file or note, what its readers were shown.
+        self._lost: dict[str, set[Shown]] = defaultdict(set)
+        self._shown: dict[str, set[Shown]] = defaultdict(set)
+        self._handled: dict[str, set[Shown | str]] = defaultdict(set)
+        self._cutters: dict[str, list[Cutter]] = defaultdict(list)
+        self._digest_cuts: dict[str, Callable[[str], str] | None] = {}
+        self._files: set[files.Place] = set()
+        self._cut_runs: set[str] = set()
+        self._tally = Counter[str]()
+
+    @property
+    def size(self) -> int:
+        """It grows whenever a pass finds something."""
+        found = (self.doomed, self.own_runs, self._own_events, *self._handled.values(), *self._lost.values())
+        return sum(map(len, found)) + sum(len(each.text) for each in self.replacements.values())
+
+    @property
+    def counts(self) -> Counts:
+        memories = [record for record in self.doomed.values() if not record.about]
+        own = sum(not each.level and (each.key in self._named or each.run_id in self.own_runs) for each in memories)
+        return Counts(
+            memories=own,
+            derived=len(memories) - own - len(self.replacements),
+            runs=len(self.own_runs),
+            notes=sum(left is None for _, left in self.changed_notes.values()),
+            files=len(self._files),
+            cut_runs=len(self._cut_runs),
+            cut_memories=len(self.replacements),
+            cut_notes=sum(left is not None for _, left in self.changed_notes.values()),
+            **self._tally,
+        )
+
+    @property
+    def remains(self) -> Remains:
+        return Remains(doomed=tuple(self.doomed), replacements=self.replacements)
+
+    def go(
+        self,
+        connection: Connection,
+        lineage: Lineage,
+        *,
+        runs_too: Iterable[Run] = (),
+        records_too: Iterable[Record] = (),
+    ) -> None:
+        """One pass. It changes the store, and only notes what is to change in memory and in the home's files."""
+        target = self.target
+        found = {run.id: run for run in (*target.runs(connection), *runs_too) if run.id not in self.own_runs}
+        self.own_runs |= found.keys()
+        for key in set(target.events(connection)) - self._own_events:
+            self._own_events.add(key)
+            self._empty_events(connection, events.c.key == key)
+        for run_id in sorted(found):
+            self._empty_run(connection, runs.count_erasure(connection, run_id))
+        self._empty_the_rest(connection)
+        for record in (*target.memories(lineage), *records_too):
+            self._take_named(record)
+        size = None
+        while size != (size := self.size):
+            self._follow_memories(lineage)
+            self._find_readers(connection)
+            for run_id in sorted(self._shown.keys() - self.own_runs):
+                self._cut_run(connection, run_id)
+        self._tally["cut_digests"] += cut_digests(connection, target, self._digest_cuts)
+
+    def _empty_run(self, connection: Connection, run: Run) -> None:
+        """Spend, times and statuses stay, so that budgets and histories still add up."""
+        with_names = bool(self.target.user or self.target.subject)
+        if not self.target.is_only("user"):  # A thread has one user.
+            self._tell_thread(connection, run, [Shown(run.request.text), Shown(_text(run.output))])
+        self._lose_lines(*files.cut_lines(connection, run.id, lambda _line: "", with_names=with_names))
+        self._delete_notes(connection, notes.c.run_id == run.id)
+        self._empty_events(connection, events.c.run_id == run.id)
+        if run.status in UNFINISHED:
+            self._tally["cancelled_runs"] += 1
+            runs.change(connection, run.id, status="cancelled", cause=None, wake_at=None)
+            roster.nudge(connection, run.team, run.agent or "")
+        # A model chooses the names of the tools that it calls, real or not.
+        connection.execute(update(attempts).filter_by(run_id=run.id, kind="tool").values(name=ERASED))
+        for table, ownership in tables.declared():
+            if ownership.run:
+                count = tables.empty(connection, table, table.c[ownership.run] == run.id, with_names=with_names)
+                self._tally["messages"] += count if table is outbox else 0
+
+    def _empty_events(self, connection: Connection, rows: ColumnElement[bool]) -> None:
+        for event in connection.execute(select(events).where(rows)).all():
+            self._tally["events"] += bool(event.envelope)
+            self._tell_woken(connection, event, {})
+            waiting = update(wakeups).filter_by(event=event.key, state="pending")
+            connection.execute(waiting.values(state="refused", detail="Its event was erased."))
+        tables.empty(connection, events, rows, with_names=bool(self.target.user or self.target.subject))
+
+    def _empty_the_rest(self, connection: Connection) -> None:
+        """What the target owns that belongs to no run."""
+        target = self.target
+        for kind in ("user", "subject"):
+            if target.is_only(kind):
+                name = getattr(target, kind)
+                self._files |= files.delete_owned(connection, target.team, f"{kind}:{name}")
+                for table, ownership in tables.declared():
+                    if column := ownership.user if kind == "user" else ownership.user and "subject":
+                        rows = (table.c.team == target.team) & (table.c[column] == name)
+                        if table is wakeups:
+                            connection.execute(
+                                update(table).where(rows).filter_by(state="pending").values(state="refused")
+                            )
+                        tables.empty(connection, table, rows, with_names=True)
+        if target.is_only("ticker"):
+            self._delete_notes(connection, (notes.c.team == target.team) & (notes.c.label == target.ticker))
+        if target.is_only("agent"):
+            own = {"team": target.team, "agent": target.agent}
+            connection.execute(
+                update(rounds).filter_by(**own).where(rounds.c.digest.is_not(None)).values(digest=ERASED)
+            )
+            self._tally["messages"] += connection.execute(outbox.delete().filter_by(**own)).rowcount
+
+    def _delete_notes(self, connection: Connection, rows: ColumnElement[bool]) -> None:
+        for row in connection.execute(notes.delete().where(rows).returning(notes)).all():
+            self.changed_notes[row.id], self._digest_cuts[row.id] = (Note(**row._mapping), None), None
+
+    def _take_named(self, record: Record) -> None:
+        self._named.add(record.key)
+        self._take(record, None)
+        # The run that wrote it holds the text as well. What code computed, it did not compute from memory.
+        if record.run_id and record.origin in ("user", "model"):
+            self._shown[record.run_id].add(Shown(record.text, is_request=record.origin == "user"))
+
+    def _take(self, record: Record, left: Record | None, others: str = "") -> None:
+        """Doom the record, and keep `left` in its place. `others` is what its spared sources say."""
+        self.doomed[record.key] = record
+        self.replacements.pop(record.key, None)
+        if left:
+            self.replacements[record.key] = left
+        if not record.about:
+            self._lost[record.key].add(Shown(record.text, left.text if left else others))
+
+    def _follow_memories(self, lineage: Lineage) -> None:
+        for record in lineage("run_id", self.own_runs):
+            self._take(record, None)
+        for record in lineage("run_id", self._cutters.keys() - self.own_runs):
+            is_taken = record.key in self.doomed and record.key not in self.replacements
+            if record.origin == "model" and not is_taken:
+                left = cut_copy(record, self._cutters[record.run_id or ""])
+                if left is not record:
+                    self._take(record, left)
+        for record in lineage("about", self.doomed):
+            self._take(record, None)
+        for record in lineage("derived_from", self.doomed):
+            sources = lineage("key", record.derived_from) if record.level else []
+            others = [each.text for each in sources if each.key not in self.doomed]
+            others += [shown.after for each in sources for shown in self._lost.get(each.key, ())]
+            if record.key not in self.doomed:
+                self._take(record, None, "\n".join(others))
+
+    def _find_readers(self, connection: Connection) -> None:
+        for use in tombstones.uses_of(connection, self._lost):
+            if use.run_id in self.own_runs:
+                continue
+            if use.place in (None, tombstones.IN_REQUEST):
+                in_request = use.place is not None
+                self._shown[use.run_id] |= {each._replace(is_request=in_request) for each in self._lost[use.key]}
+            elif use.place not in self._handled[use.run_id]:
+                self._handled[use.run_id].add(use.place)
+                self._cut_runs.add(runs.count_erasure(connection, use.run_id).id)
+                readers.drop_place(connection, use.run_id, use.place)
+        if on_companies := [record.text for record in self.doomed.values() if record.ticker and record.is_shared]:
+            for use in tombstones.uses_of(connection, [tombstones.UNTRACED]):
+                self._shown[use.run_id] |= {Shown(each, is_certain=False, is_request=True) for each in on_companies}
+
+    def _cut_run(self, connection: Connection, run_id: str) -> None:
+        if not (shown := {each for each in self._shown[run_id] if each not in self._handled[run_id]}):
+            return
+        self._handled[run_id] |= shown
+        if not runs.listing(connection, id=run_id, team=self.target.team):
+            return  # An imported memory may name a run that was never here.
+        for fork in runs.listing(connection, forked_from=run_id, ordered=False):
+            self._shown[fork.id] |= shown
+        run = runs.count_erasure(connection, run_id)
+        if (cut := readers.cut_run(connection, run, shown)) is None:
+            return
+        self._cutters[run_id].append(cut.cutter)
+        self._cut_runs.add(run_id)
+        self._lose_lines(*files.cut_lines(connection, run_id, cut.cutter.cut))
+        if cut.rows["runs"]:
+            left = runs.get(connection, run_id)
+            pairs = ((run.request.text, left.request.text), (_text(run.output), _text(left.output)))
+            self._tell_thread(connection, run, [Shown(before, after) for before, after in pairs if before != after])
+        for event, values in cut.rows[events.name]:
+            self._tell_woken(connection, event, values["envelope"])
+        for note, values in cut.rows[notes.name]:
+            first = self.changed_notes.get(note.id, (Note(**note._mapping), None))[0]
+            self.changed_notes[note.id] = first, Note(**{**note._mapping, **values})
+            self._digest_cuts[note.id] = cut.cutter.quotations()
+            self._lost[note.id] |= _differences(note.data, values.get("data", note.data))
+
+    def _lose_lines(self, places: set[files.Place], lost: dict[str, set[Shown]]) -> None:
+        self._files |= places
+        for key, lines in lost.items():
+            self._lost[key] |= lines
+
+    def _tell_thread(self, connection: Connection, run: Run, shown: Collection[Shown]) -> None:
+        for later in runs.later_in_thread(connection, run, _THREAD_REACH) if run.thread and shown else ():
+            self._shown[later.id] |= {each._replace(is_certain=False) for each in shown}
+
+    def _tell_woken(self, connection: Connection, event: Row[Any], left: dict[str, Any]) -> None:
+        shown = Shown(_text(event.envelope.get("data")), _text(left.get("data")), is_certain=False, is_request=True)
+        # A run that was replaced has handed its wake-up on, and is known only by its use of the event.
+        self._lost[event.key].add(shown)
+        for run_id in connection.scalars(select(wakeups.c.run_id).filter_by(event=event.key)).all():
+            if run_id:
+                self._shown[run_id].add(shown)
+
+
+def _differences(before: object, after: object) -> set[Shown]:
+    return {Shown(*pair) for pair in zip(lines_in(before), lines_in(after), strict=True) if pair[0] != pair[1]}
+
+
+def _text(value: object) -> str:
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,1 +1,0 @@
-"""Finds what an erasure must reach."""

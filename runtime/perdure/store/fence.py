@@ -1,0 +1,40 @@
+"""Keeps work that read a run before an erasure from writing the erased text back.
+
+An erasure counts itself in the row of each run that it changes. Work notes the count when it reads the run, and each of
+its writes checks that the count is the same.
+"""
+
+from contextvars import ContextVar
+
+from sqlalchemy import Connection, bindparam, select
+
+from perdure.core.errors import UnavailableError
+from perdure.store.tables import runs
+
+_seen: ContextVar[tuple[str, int] | None] = ContextVar("erasures_seen", default=None)
+_COUNT = select(runs.c.erasures).where(runs.c.id == bindparam("id")).with_for_update(key_share=True)
+
+
+class ErasedError(UnavailableError):
+    """The work is to begin again from what the store now holds."""
+
+    extra_attempts = 10
+
+    def __init__(self) -> None:
+        super().__init__("Text of this run was erased while a step was using it. Resume the run.", retry_after=0)
+
+
+def note(run_id: str, erasures: int) -> None:
+    """For the rest of this unit of work, and the threads that it starts."""
+    _seen.set((run_id, erasures))
+
+
+def is_broken(connection: Connection) -> bool:
+    """In a transaction, a false answer holds until its end."""
+    seen = _seen.get()
+    return seen is not None and connection.scalar(_COUNT, {"id": seen[0]}) != seen[1]
+
+
+def check(connection: Connection) -> None:
+    if is_broken(connection):
+        raise ErasedError
