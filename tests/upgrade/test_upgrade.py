@@ -97,6 +97,12 @@ def test_definitions_caps_notes_and_records_are_kept(perdure, saved):
     assert receipt["finished_at"]
 
 
+def test_an_operators_caps_on_a_persona_outlast_the_next_apply(perdure, saved):
+    [first] = saved.rows("SELECT definition FROM personas WHERE name = 'saver' AND version = 1")
+    [change] = perdure.apply(json.loads(first["definition"]))
+    assert change["operator_caps"] == {"usd_per_run": 0.15, "usd_per_day": 5}
+
+
 def test_each_user_finds_their_own_memories_and_what_is_shared(perdure, saved):
     for user, others in (("ann", script.BOB), ("bob", script.ANN)):
         own = saved.rows("SELECT body FROM memories WHERE user_id = ? AND owner != 'team' AND branch = 'main'", user)
@@ -119,17 +125,27 @@ def test_files_are_still_read_by_those_who_wrote_them(perdure, saved, model):
     assert (
         "short and polite" in perdure.json("memory", "files", "history", "handbook", "tone.md", "--version", 1)["text"]
     )
-    for user, lines in (("ann", [script.ANNS_FILE, script.ANNS_LINE]), ("bob", [script.BOBS_LINE])):
+    rota = perdure.json("memory", "files", "history", "desk", "rota.md", "--version", 2)["text"]
+    assert rota == script.ANNS_LINE + script.BOBS_LINE
+    for user, lines, others in (
+        ("ann", [script.ANNS_FILE, script.ANNS_LINE], script.BOB),
+        ("bob", [script.BOBS_LINE], script.ANN),
+    ):
         perdure.run("run", "assistant", CASES["read-files"].task, "--user", user)
         for line in lines:
             assert line.strip() in tool_results(model.requests[-1])
+        assert others not in tool_results(model.requests[-1])
+        assert script.NORTH not in model.requests[-1].text
 
 
 def test_forgetting_a_user_leaves_no_byte_of_their_words(perdure, saved):
     assert all(files_with(word, perdure.home) for word in (script.ANN, script.SHARED_BY_ANN))
     perdure.run("memory", "forget", "--user", "ann", "--yes")
     assert files_with(script.ANN, perdure.home) == files_with(script.SHARED_BY_ANN, perdure.home) == []
-    assert files_with(script.BOB, perdure.home)
+    for case in ("bob-rota", "bob-recalls"):
+        shown = perdure.json("runs", "show", saved.run_id(case))
+        assert (shown["input"], bool(shown["steps"][0]["reply"])) == (CASES[case].task, True)
+    assert script.BOBS_LINE in perdure.json("memory", "files", "history", "desk", "rota.md", "--version", 2)["text"]
     assert f"Bob has flown a {script.BOB}" in found(perdure, script.BOB, "--user", "bob")
 
 
@@ -175,10 +191,9 @@ def serve(perdure, saved):
 
     runs = runs_of(perdure)
     assert runs[saved.run_id("money")]["cause"] == "budget"
-    # A person may also be asked about the letter, since nobody knows whether it was sent.
     approvals = perdure.json("approvals", "list")
-    asked = {each["run_id"] for each in approvals} - {saved.run_id("killed-in-writer")}
-    assert asked == {saved.run_id("tool-approval"), saved.run_id("publishing-approval")}
+    asked = ("tool-approval", "publishing-approval", "killed-in-writer")  # Nobody knows whether its letter was sent.
+    assert {each["run_id"] for each in approvals} == set(map(saved.run_id, asked))
     for approval in approvals:
         perdure.run("approvals", "approve", approval["id"])
     perdure.run("budget", "set", "--persona", "saver", "--usd-per-run", 1)
@@ -201,11 +216,11 @@ def check_finished(perdure, saved, model, starts, delivered):
 
     assert starts["send_letter killed-in-writer-2"] == starts["look_up killed-in-reader-2"] == 1
     begun = tool_starts(perdure.folder) - starts
-    assert begun.pop("send_letter killed-in-writer-2", 0) <= 1  # It never finished, so it may be done again.
-    assert begun == {"refund tool-approval-2": 1, "look_up killed-in-reader-2": 1}
+    assert begun == {"refund tool-approval-2": 1, "look_up killed-in-reader-2": 1, "send_letter killed-in-writer-2": 1}
     assert delivered and delivered.items() <= deliveries(perdure).items()
 
     last = {case_of(each): each for each in requests}
     assert script.SIGNAL in last["money"].text
     assert f"40 crates of {script.NORTH}" in last["event-waiting"].text
     assert script.NORTHS_FILE.strip() in tool_results(last["event-waiting"])
+    assert script.SOUTH not in last["event-waiting"].text

@@ -14,6 +14,7 @@ from perdure.budget.caps import Budget
 from perdure.budget.ledger import Ledger
 from perdure.budget.prices import Cost, Tariff, tariff
 from perdure.core import tracing
+from perdure.core.clock import now
 from perdure.core.errors import DiskFullError, SettingsError
 from perdure.core.settings import Settings, expand
 from perdure.llm.messages import Usage
@@ -37,6 +38,7 @@ STORE_FILE = "perdure.db"
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.opened_at = now()
         self.database = _open_database(settings)
         self.ledger = Ledger(self.database, _caps_of)
         self._made: dict[tuple[object, ...], Any] = {}

@@ -14,7 +14,6 @@ from perdure.budget import starts
 from perdure.budget.book import AlreadyStarted, Claim
 from perdure.budget.ledger import Overdue
 from perdure.budget.prices import Cost
-from perdure.core.clock import now
 from perdure.core.errors import RunError
 from perdure.core.spelling import suggest
 from perdure.core.text import storable
@@ -34,7 +33,6 @@ OVERDUE_PATIENCE_SECONDS = 60
 UNKNOWN = "It may or may not have happened."
 
 _POLL_SECONDS = 0.1
-_PROCESS_BEGAN = now()
 # Calls that may be what kills the worker run one at a time, so that the next death points to one of them.
 _suspects = threading.Lock()
 
@@ -93,8 +91,8 @@ class ToolCallStep:
             needs_decision = True
 
     def _repeatable(self, tool: Tool, arguments: BaseModel) -> Step:
-        # A call that was asked for before this process began may be what ended the last one, and must leave a trace.
-        if tool.is_local and self._asked_at > _PROCESS_BEGAN:
+        # A call that was asked for before this worker began may be what ended the last one, and must leave a trace.
+        if tool.is_local and self._asked_at > self._services.opened_at:
             return self._services.ledger.free_step(self._claim, lambda: self._work(tool, arguments))
         if not tool.read_only:
             self._repeats_unknown()

@@ -63,7 +63,10 @@ class Cutter:
                 len(words) for line in lines_in(each.before) if 1 < len(words := _words(line)) < _PHRASE_WORDS
             }
         for each in shown:
-            self._erased |= self._features(lines_in(each.before)) - self._features(lines_in(each.after))
+            left = self._features(lines_in(each.after))
+            self._erased |= {
+                lost for lost in self._features(lines_in(each.before)) - left if not _straddles(lost, left)
+            }
         self._repeated: set[Feature] = set()
         self._echoes = [each.before for each in shown]
 
@@ -165,6 +168,11 @@ def _parsed(said: str) -> Any:
         return json.loads(said) if said.lstrip()[:1] in ("{", "[") else None
     except (ValueError, RecursionError):
         return None
+
+
+def _straddles(feature: Feature, left: set[Feature]) -> bool:
+    """Whether it is a phrase that is lost only because some of its words are. The others must not go with them."""
+    return isinstance(feature, tuple) and len({term in left for word in feature for term in _terms(word)}) > 1
 
 
 def _words(line: str) -> Words:
