@@ -40,6 +40,7 @@ chaos-short: compiled tools
 	$(BIN)/python -m tests.chaos --short
 	$(BIN)/python -m tests.chaos --without journal
 	$(BIN)/python -m tests.chaos --without reservation
+	$(BIN)/python -m tests.chaos --without approval
 
 fuzz: compiled
 	$(BIN)/python -m tests.fuzz

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.shared import EDGAR
 
-TIMED = ("steps", "recovery", "race", "coverage", "agents", "console")
+TIMED = ("steps", "recovery", "race", "coverage", "agents", "console", "erasure")
 AT_MOST = {
     "step_vs_plain_temporal": 1.25,
     "tool_step_vs_dbos": 1.5,
@@ -17,6 +17,7 @@ AT_MOST = {
     "overspend_usd": 0,
     "cover_500_seconds": 300,
     "cover_500_mb": 2000,
+    "forget_20000_vs_200": 1.5,
 }
 AT_LEAST = {"turns_vs_pydantic_ai": 3}
 RESULTS = Path("build/bench.json")

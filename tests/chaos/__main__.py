@@ -9,12 +9,16 @@ from tests.chaos.faults import PROCESS_FAULTS
 from tests.chaos.outside import MEMORY_FAULTS, MODEL_FAULTS
 from tests.chaos.trial import Plan, trial
 
-_BLUNT = tuple(PROCESS_FAULTS)[:4]
+_BLUNT = tuple(PROCESS_FAULTS)[:5]
 FULL = Plan(runs=300, process_faults=(*PROCESS_FAULTS, *_BLUNT * 3), wire_faults=15)
 SHORT = Plan(runs=40, process_faults=(*_BLUNT, "crash at model:answered", "crash at model:journaled"), wire_faults=2)
 # With a guard off, these are enough to break the promise that it keeps.
-SABOTAGE = Plan(runs=20, process_faults=("crash at model:journaled",), wire_faults=0)
-BROKEN_WITHOUT = {"journal": "no journaled step sent again", "reservation": "no cap exceeded at the provider"}
+SABOTAGE = Plan(runs=20, process_faults=("crash at model:journaled", "SIGKILL during a payment"), wire_faults=0)
+BROKEN_WITHOUT = {
+    "journal": "no journaled step sent again",
+    "reservation": "no cap exceeded at the provider",
+    "approval": "no second start without an approval",
+}
 
 
 def passes(plan, seed, without):
@@ -25,7 +29,8 @@ def passes(plan, seed, without):
         f"  {report.runs} runs, {report.faults.total()} faults, {report.calls} model calls "
         f"({report.calls_sent_again} of them repeats), {report.seconds:.0f} s"
     )
-    print("  " + ", ".join(f"{name}: {count}" for name, count in sorted(report.faults.items())))
+    for counts in (report.faults, report.bank):
+        print("  " + ", ".join(f"{name}: {count}" for name, count in sorted(counts.items())))
     for promise, breaches in report.violations.items():
         print(f"  {'BROKEN' if breaches else 'holds '}  {promise}", *breaches[:5], sep="\n            ", flush=True)
     if without:

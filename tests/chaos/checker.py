@@ -1,4 +1,4 @@
-"""Judges a trial by what the sender, the provider, the index and the webhook saw, and by plain SQL.
+"""Judges a trial by what the sender, the provider, the index, the bank and the webhook saw, and by plain SQL.
 
 It imports nothing of Perdure's.
 """
@@ -17,6 +17,7 @@ class Evidence:
     requests: list[dict]
     memories: list[dict]
     deliveries: list[dict]
+    bank: list[dict]
     logs: list[str]
     cap_calls: int
     billed_under_cap: int
@@ -81,6 +82,21 @@ def no_journaled_step_sent_again(seen):
             yield f"{step} was sent {times} times, and reserved {allowed[step]} times before it was journaled"
 
 
+def no_second_start_without_an_approval(seen):
+    """Of the tool that pays, by the bank's own log."""
+    allowed, keys = defaultdict(lambda: 1), defaultdict(set)
+    for entry in seen.bank:
+        allowed[entry["run_id"]] += {"approved": 1, "paid": -1, "rejected": 0}[entry["what"]]
+        keys[entry["run_id"]] |= {entry["key"]} if entry["what"] == "paid" else set()
+        if entry["what"] == "paid" and allowed[entry["run_id"]] < 0:
+            yield f"run {entry['run_id']} paid again, and nobody had approved that"
+    yield from (f"run {run_id} paid under {len(used)} keys" for run_id, used in keys.items() if len(used) > 1)
+    rejected = {entry["run_id"] for entry in seen.bank if entry["what"] == "rejected"}
+    for (run_id,) in seen.sql("SELECT id FROM runs WHERE agent = 'lookout' AND status = 'completed'"):
+        if not keys[run_id] and run_id not in rejected:
+            yield f"run {run_id} never paid, and nobody had rejected that"
+
+
 def no_cap_exceeded_at_the_provider(seen):
     if seen.billed_under_cap > seen.cap_calls:
         yield f"{seen.billed_under_cap} calls were billed under a cap of {seen.cap_calls}"
@@ -114,6 +130,7 @@ CHECKS = (
     one_run_at_a_time_for_a_subject,
     no_duplicate_or_lost_memory_or_note,
     no_journaled_step_sent_again,
+    no_second_start_without_an_approval,
     no_cap_exceeded_at_the_provider,
     no_leak_between_teams,
     no_traceback,

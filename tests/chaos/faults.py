@@ -55,6 +55,14 @@ def restart_postgres(rig, random, stir):
     return True
 
 
+def kill_payer(rig, random, stir):
+    """The bank kills the next worker that pays, once it has the money."""
+    before = len(rig.bank.killed)
+    rig.bank.fatal.append(True)
+    stir()
+    return bool(wait_for(lambda: rig.bank.killed[before:], "a payment"))
+
+
 def crash_at(point):
     def crash(rig, random, stir):
         # All are armed, since any may get the step, and disarmed before its next attempt can kill another.
@@ -75,5 +83,6 @@ PROCESS_FAULTS = {
     "SIGSTOP of a worker": freeze_worker,
     "restart of Temporal": restart_temporal,
     "restart of PostgreSQL": restart_postgres,
+    "SIGKILL during a payment": kill_payer,
     **{f"crash at {point}": crash_at(point) for point in POINTS},
 }

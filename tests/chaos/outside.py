@@ -1,13 +1,16 @@
 """The services that the workers call: each keeps its own record, and fails when it is told to."""
 
 import json
+import os
 import re
+import signal
 import threading
+import time
 from collections import Counter, defaultdict, deque
 
 from tests.support.json_server import JsonServer
 from tests.support.s3vectors_server import S3VectorsServer
-from tests.support.scripted_model import Raw, Refuse, Say, ScriptedModel, call
+from tests.support.scripted_model import Raw, Refuse, Say, ScriptedModel
 
 REQUEST_TIMEOUT = 3
 _LATENCY = 0.3
@@ -16,7 +19,7 @@ MEMORY_FAULTS = ("memory throttles", "memory reply is cut")
 
 
 class Provider(ScriptedModel):
-    """A scripted model that has each run write a memory, search, and answer. It bills all but what it throttles."""
+    """A scripted model that has each run pay, remember, search and answer. It bills all but what it throttles."""
 
     def __init__(self):
         super().__init__(self._reply)
@@ -39,10 +42,11 @@ class Provider(ScriptedModel):
         if fault:
             return Raw(b'{"choices": [', claimed_length=500)
         if asked.turn == 1:
-            return call("memory_write", text=f"The codeword of {subject} is secret-{team}.", subject=subject)
+            memory = {"text": f"The codeword of {subject} is secret-{team}.", "subject": subject}
+            return Say(calls=[("memory_write", memory), ("pay", {})])
         if asked.turn == 2:  # `run_log` is short and read-only, and so takes the ledger's other path.
             return Say(calls=[("memory_search", {"query": "codeword"}), ("run_log", {"turn": 1})])
-        return f"Done: secret-{team}."
+        return f"Done with {subject}: secret-{team}."
 
 
 class Index(S3VectorsServer):
@@ -62,6 +66,24 @@ class Index(S3VectorsServer):
     def memories(self):
         indexes = [index for bucket in self.buckets.values() for index in bucket.values()]
         return [metadata for index in indexes for _, metadata in index["vectors"].values()]
+
+
+class Bank(JsonServer):
+    """Its log has each payment, and each decision that the operator took on one, in order."""
+
+    def __init__(self):
+        self.log = []
+        self.fatal = deque()
+        self.killed = []
+
+    def answer(self, path, headers, raw):
+        payment = json.loads(raw)
+        self.log.append({"what": "paid", **payment})
+        if _next(self.fatal, Counter()):
+            os.kill(payment["pid"], signal.SIGKILL)
+            self.killed.append(payment["pid"])
+        time.sleep(_LATENCY)
+        return 200, {}, "paid"
 
 
 class Receiver(JsonServer):

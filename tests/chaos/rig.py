@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 from perdure.core.settings import load_settings
 from perdure.equity.fiction import NEW_FILING_DAY, write_fictional_edgar
 from perdure.worker.embedded import EmbeddedServer
-from tests.chaos.outside import REQUEST_TIMEOUT, Index, Provider, Receiver
+from tests.chaos.outside import REQUEST_TIMEOUT, Bank, Index, Provider, Receiver
 from tests.support.command import PROGRAM, QuickPerdure, wait_for
 from tests.support.postgres import Postgres
 from tests.support.scripted_model import TEN_CENTS
@@ -56,8 +57,8 @@ class Rig(ExitStack):
         self._started, self._closing = [], threading.Event()
 
     def open(self):
-        self.postgres, self.provider, self.index, self.receiver = (
-            self.enter_context(kind()) for kind in (Postgres, Provider, Index, Receiver)
+        self.postgres, self.provider, self.index, self.receiver, self.bank = (
+            self.enter_context(kind()) for kind in (Postgres, Provider, Index, Receiver, Bank)
         )
         self.url = self.postgres.create_database()
         self.sql(_AUDIT)
@@ -72,6 +73,7 @@ class Rig(ExitStack):
             memory={"main": {"_type": "s3vectors_memory", "bucket": "chaos", "index": "chaos"}},
             edgar=str(self.folder / "edgar"),
         )
+        shutil.copy(Path(__file__).with_name("bank.py"), self.folder)
         self.perdure.run("memory", "init")
 
     def start(self):
@@ -102,6 +104,7 @@ class Rig(ExitStack):
 
     def _worker(self):
         own = {"CHAOS_POINT_FILE": str(self.folder / "point"), "CHAOS_WITHOUT": self._without, "HOOK": "s3cret"}
+        own["CHAOS_BANK"] = self.bank.url
         return self._spawn([sys.executable, str(Path(__file__).with_name("worker.py"))], **own)
 
     def _spawn(self, command, **environment):

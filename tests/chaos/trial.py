@@ -37,6 +37,7 @@ class Report:
     faults: Counter
     calls: int
     calls_sent_again: int
+    bank: Counter
     seconds: float
     violations: dict[str, list[str]]
 
@@ -44,7 +45,7 @@ class Report:
 class Traffic:
     def __init__(self, rig):
         self._rig = rig
-        self.accepted = []
+        self.accepted, self._decided = [], {}
         self._tokens = {team: self._enrol(team) for team in (*TEAMS, CAPPED)}
         self._teams, self._companies = itertools.cycle(TEAMS), itertools.cycle(itertools.product(TEAMS, TICKERS))
         self._client = rig.enter_context(httpx.Client(timeout=30))
@@ -56,6 +57,23 @@ class Traffic:
     def filing(self, *, is_new):
         team, ticker = next(self._companies) if is_new else (TEAMS[-1], TICKERS[-1])
         self._send(team, "com.example.filing", ticker)
+
+    def decide(self):
+        """As an operator: of the payments whose outcome is unknown, have every other one made again."""
+        for approval_id, team, run_id in self._rig.sql(
+            "SELECT id, team, run_id FROM approvals WHERE state = 'pending'"
+        ):
+            if approval_id not in self._decided:
+                self._decided[approval_id] = len(self._decided) % 2 == 0
+                self._rig.bank.log.append(
+                    {"what": "approved" if self._decided[approval_id] else "rejected", "run_id": run_id}
+                )
+            with suppress(httpx.TransportError):
+                self._client.post(
+                    f"{self._rig.api}/v1/approvals/{approval_id}",
+                    json={"approve": self._decided[approval_id]},
+                    headers={"Authorization": f"Bearer {self._tokens[team]}"},
+                )
 
     def _send(self, team, kind, subject):
         event = {"specversion": "1.0", "id": str(len(self.accepted)), "source": "chaos", "type": kind}
@@ -86,7 +104,11 @@ class Traffic:
         }
         self._rig.perdure.apply(
             {"kind": "persona", "name": "scout", "instructions": f"You work for {team}.", "model": "counted"}
-            | {"tools": ["memory_write", "memory_search", "run_log"], "budget": caps},
+            | {
+                "tools": ["memory_write", "memory_search", "run_log", "bank:pay"],
+                "budget": caps,
+                "memory": {"share": True},
+            },
             agent | {"name": "lookout", "pipeline": ["scout"], "triggers": [{"event": "com.example.alert"}]},
             agent | {"name": "desk", "pipeline": "coverage", "triggers": [{"event": "com.example.filing"}]},
             team=team,
@@ -123,19 +145,21 @@ def trial(folder, plan, seed, without="", say=lambda text: None):
                 (rig.provider if fault in MODEL_FAULTS else rig.index).coming.append(fault)
             happened = PROCESS_FAULTS[name](rig, chance, stir)
             landed[name] += happened
+            traffic.decide()
             say(f"{time.monotonic() - began:4.0f} s  {name}{'' if happened else ': never reached'}")
 
-        _settle(rig)
+        _settle(rig, traffic)
         billed_under_cap = sum(each["billed"] for each in rig.provider.received if each["team"] == CAPPED)
         del rig.provider.latency[CAPPED]
         rig.perdure.run("budget", "set", "--team", CAPPED, "--persona", "scout", "--usd-per-month", 1000)
-        _settle(rig)
+        _settle(rig, traffic)
         evidence = Evidence(
             sql=rig.sql,
             accepted=traffic.accepted,
             requests=rig.provider.received,
             memories=rig.index.memories(),
             deliveries=rig.receiver.received,
+            bank=rig.bank.log,
             logs=rig.logs(),
             cap_calls=CAP_CALLS,
             billed_under_cap=billed_under_cap,
@@ -146,18 +170,21 @@ def trial(folder, plan, seed, without="", say=lambda text: None):
             faults=+landed + rig.provider.landed + rig.index.landed,
             calls=len(rig.provider.received),
             calls_sent_again=len(rig.provider.received) - len(steps),
+            bank=Counter(each["what"] for each in rig.bank.log),
             seconds=time.monotonic() - began,
             violations=violations(evidence),
         )
 
 
-def _settle(rig):
+def _settle(rig, traffic):
     """Wait until nothing is under way. If that never comes, the checker says what is left."""
     busy = """
         SELECT 1 FROM runs WHERE status = 'running' OR (status = 'failed' AND wake_at IS NOT NULL)
             OR (status = 'paused' AND wake_at < now() AT TIME ZONE 'UTC')
         UNION SELECT 1 FROM wakeups WHERE state = 'pending' UNION SELECT 1 FROM outbox WHERE state = 'waiting'
+        UNION SELECT 1 FROM approvals WHERE state = 'pending'
     """
     deadline = time.monotonic() + SETTLE_SECONDS
     while rig.sql(busy) and time.monotonic() < deadline:
+        traffic.decide()
         time.sleep(0.25)

@@ -25,6 +25,10 @@ def turn_off(guard):
         # What has been spent still stops a call. What other calls have reserved no longer does.
         has_room = book._has_room
         book._has_room = lambda *arguments: has_room(*arguments) or True
+    elif guard == "approval":
+        from perdure.personas.tools import Tool
+
+        Tool.is_repeatable = True
 
 
 if __name__ == "__main__":

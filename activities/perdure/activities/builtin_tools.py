@@ -41,7 +41,9 @@ class MemoryTools(RunTools):
         kind: Kind = "fact",
     ) -> str:
         """Remember one fact for later runs."""
-        return remembering.write(self.services, *self.place(context), text, subject=subject, ticker=ticker, kind=kind)
+        return remembering.write(
+            self.services, *self.place(context), text, subject=subject, ticker=ticker, kind=kind, key=context.key
+        )
 
 
 class EquityTools(RunTools):

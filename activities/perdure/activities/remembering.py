@@ -8,6 +8,7 @@ from perdure.activities.services import Services, payer_of
 from perdure.budget.accounts import Payer
 from perdure.core.clock import end_of, start_of
 from perdure.core.errors import InputError
+from perdure.core.keys import digest
 from perdure.llm.messages import shorten
 from perdure.memory import screening, selection, tombstones
 from perdure.memory.consolidation.reflection import LESSON_TAG
@@ -61,7 +62,8 @@ def capture(services: Services, run: Run, stage: str, answer: str) -> None:
     if not policy.capture:
         return
     memory, scope = services.memory(payer_of(run, stage)), scope_of(run, stage)
-    common = {"is_shared": _shares(run, policy), "thread": run.thread, "data": {selection.CAPTURED: True}}
+    data = {selection.CAPTURED: True, selection.WRITE: digest(run.id, stage)}
+    common = {"is_shared": _shares(run, policy), "thread": run.thread, "data": data}
     drafts = []
     # What an event carries is nobody's word, and only the first stage is the one that was asked.
     if stage == run.stages[0].name and run.agent is None:
@@ -72,11 +74,20 @@ def capture(services: Services, run: Run, stage: str, answer: str) -> None:
 
 
 def write(
-    services: Services, run: Run, stage: str, text: str, *, subject: str | None, ticker: str | None, kind: Kind
+    services: Services,
+    run: Run,
+    stage: str,
+    text: str,
+    *,
+    subject: str | None,
+    ticker: str | None,
+    kind: Kind,
+    key: str,
 ) -> str:
     memory, scope = services.memory(payer_of(run, stage)), scope_of(run, stage)
     policy = services.persona(run, stage).memory
-    fields = {"subject": subject or None, "ticker": ticker or None, "is_shared": _shares(run, policy)}
+    fields: dict[str, Any] = {"subject": subject or None, "ticker": ticker or None, "is_shared": _shares(run, policy)}
+    fields["data"] = {selection.WRITE: key}
     fields["memory_type"] = "episodic" if kind == "event" else "semantic"
     if len(text) > CAPTURED_CHARACTERS:
         raise InputError(f"A memory has at most {CAPTURED_CHARACTERS:,} characters. Write it in parts.")
@@ -130,7 +141,9 @@ def _shares(run: Run, policy: MemoryPolicy) -> bool:
 def _shown(services: Services, run: Run, hits: Sequence[Hit]) -> list[dict[str, Any]]:
     """The run is noted as a reader first, so an erasure either finds it or is found here."""
     records = [each for hit in hits for each in (hit.record, *hit.conflicts)]
-    tombstones.note_use(services.database, run.id, [each.key for each in records])
+    # A summary may be dissolved while its sources remain.
+    sources = [key for each in records if each.level for key in each.derived_from]
+    tombstones.note_use(services.database, run.id, [*(each.key for each in records), *sources])
     erased = tombstones.barred(services.database, records)
     hits = [hit for hit in hits if erased.isdisjoint(each.key for each in (hit.record, *hit.conflicts))]
     return [

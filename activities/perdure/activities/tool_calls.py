@@ -53,7 +53,9 @@ class ToolCallStep:
         if (tool := tools.get(name)) is None:
             known = tools_of(self._services, self._persona)
             return self._tell(error_result(f"There is no tool `{name}`. {suggest(name, known)}", read_only=True))
-        if self._run.erasures and ERASED in self._call.arguments:
+        # The built-in tools act only inside Perdure, where branches and erasures are known.
+        is_outside = not is_built_in(self._services, tool)
+        if is_outside and self._run.erasures and ERASED in self._call.arguments:
             return self._tell(
                 error_result(f"Part of this call has been erased, so it is not made now. {self._doubt()}")
             )
@@ -63,8 +65,7 @@ class ToolCallStep:
             arguments = tool.arguments.model_validate(given)
         except ValidationError as error:
             return self._tell(error_result(explain_all(error, tool.arguments), read_only=True))
-        # The built-in tools know of branches, so a fork calls them itself.
-        is_forked = self._run.forked_from is not None and not is_built_in(self._services, tool)
+        is_forked = is_outside and self._run.forked_from is not None
         if is_forked and (original := self._original()):
             return self._tell(original)
         is_new_effect = is_forked and not tool.read_only

@@ -5,6 +5,7 @@ can have had only from the erased text. What the run was also told by its own us
 """
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -13,7 +14,9 @@ from perdure.memory import text
 from perdure.store.ownership import ERASED
 
 _PHRASE_WORDS = 4
-_COPY_WORDS = 3
+_LEAST_WORDS = 3
+_LONG_WORDS = 12
+_DAMAGE = re.compile(rf"{re.escape(ERASED)}|\[cut\b|\.\.\.\W*$")
 
 Words = tuple[str, ...]
 # A word's term, or a phrase.
@@ -32,23 +35,26 @@ class Shown(NamedTuple):
 
 
 class Copies:
-    """Recognises a line that quotes one of some lines, though shortened or with a label added."""
+    """Recognises a line that quotes one of some lines, though with a label added, shortened, or already cut."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._holders: dict[Words, list[int]] = defaultdict(list)
-        self._sizes: list[int] = []
-        for words in {_words(line) for each in texts for line in lines_in(each)} - {()}:
-            pieces = set(_windows(words, min(len(words), _COPY_WORDS)))
-            for piece in pieces:
-                self._holders[piece].append(len(self._sizes))
-            self._sizes.append(len(pieces))
+        self._holders: dict[str, list[str]] = defaultdict(list)
+        self._sizes = {line: len(set(_words(line))) for each in texts for line in lines_in(each)}
+        for line in self._sizes:
+            for word in set(_words(line)):
+                self._holders[word].append(line)
 
     def __contains__(self, line: str) -> bool:
-        words = _words(line)
-        pieces = {piece for size in range(1, _COPY_WORDS + 1) for piece in _windows(words, size)}
-        shared = Counter(holder for piece in pieces for holder in self._holders.get(piece, ()))
-        own_size = max(len(words) - _COPY_WORDS + 1, 1)
-        return any(2 * count >= min(self._sizes[holder], own_size) for holder, count in shared.items())
+        words = set(_words(line))
+        shared = Counter(original for word in words for original in self._holders.get(word, ()))
+        for original, count in shared.items():
+            size = self._sizes[original]
+            fewer, is_damaged = min(size, len(words)), bool(_DAMAGE.search(line) or ERASED in original)
+            # A long line may have lost part of a word at each end, to the edge of a page.
+            needed = fewer / 2 if is_damaged else max(fewer - 2 * (fewer >= _LONG_WORDS), min(size, _LEAST_WORDS))
+            if count >= needed:
+                return True
+        return False
 
 
 class Cutter:

@@ -213,6 +213,8 @@ class Sweep:
         for use in tombstones.uses_of(connection, self._lost):
             if use.run_id in self.own_runs:
                 continue
+            if left := self.replacements.get(use.key):  # A later erasure may cut more from what is left.
+                tombstones.add_uses(connection, use.run_id, [left.key], use.place)
             if use.place in (None, tombstones.IN_REQUEST):
                 in_request = use.place is not None
                 self._shown[use.run_id] |= {each._replace(is_request=in_request) for each in self._lost[use.key]}

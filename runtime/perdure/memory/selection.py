@@ -33,6 +33,8 @@ _QUOTE = re.compile(
 )
 # In `data`, marks what a run was asked or answered.
 CAPTURED = "captured"
+# In `data`, names the step that wrote it, so that a second attempt at that step is not taken for a second saying.
+WRITE = "write"
 # Two statements may be on one matter if they share a term, or have vectors this close. It errs towards keeping both.
 _RELATED_COSINE = 0.3
 _NEWEST_COMPARED = 50
@@ -64,12 +66,16 @@ def as_news(memory: Memory, scope: Scope, drafts: Sequence[Draft]) -> list[Draft
     news = []
     for draft, key in zip(drafts, keys, strict=True):
         first = None if draft.id or draft.key or drafting.is_restatable(draft) else known.get(key)
-        newer = _newest_on_matter(memory, scope, first, together) if first else None
-        news.append(draft.model_copy(update={"key": digest(key, newer.key)}) if newer else draft)
+        occasion = draft.data.get(WRITE)
+        if first and (occasion is None or occasion != first.data.get(WRITE)):
+            newer = _said_since(memory, scope, first, together)
+            draft = draft.model_copy(update={"key": digest(key, occasion or newer.key)}) if newer else draft
+        news.append(draft)
     return news
 
 
-def _newest_on_matter(memory: Memory, scope: Scope, first: Record, ignored: Collection[str]) -> Record | None:
+def _said_since(memory: Memory, scope: Scope, first: Record, ignored: Collection[str]) -> Record | None:
+    """The newest other statement on the matter, if it came after the last time that `first`'s text was said."""
     query, later = first.text[:2000], Filter(known_from=first.known_at, history=True)
     vector = memory.embedder.embed_query(query)
     found = memory.backend.candidates(scope, later, clock.now(), query, vector, _NEWEST_COMPARED)
@@ -80,11 +86,12 @@ def _newest_on_matter(memory: Memory, scope: Scope, first: Record, ignored: Coll
     rows = sorted(np.flatnonzero(is_related).tolist(), key=lambda row: found.pool.known_at[row])[-_NEWEST_COMPARED:]
     related = recall.filter_visible(found.load([found.pool.keys[row] for row in rows]), scope)
     # The rest of an exchange in which it was said is no change of mind.
-    sayers = {each.run_id for each in (first, *related) if each.text == first.text}
+    sayings = [each for each in (first, *related) if (each.text, each.owner) == (first.text, first.owner)]
+    sayers, last = {each.run_id for each in sayings}, max(each.observed_at for each in sayings)
     others = (
         each
         for each in related
-        if each.observed_at > first.observed_at and each.text not in ignored and not each.about
+        if each.observed_at > last and each.text not in ignored and not each.about
         if not (each.data.get(CAPTURED) and each.run_id in sayers)
     )
     return max(others, key=lambda each: each.observed_at, default=None)
