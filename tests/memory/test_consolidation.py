@@ -146,3 +146,9 @@ def test_a_role_that_may_not_delete_corrects_and_maintenance_clears_up(s3, tmp_p
         s3.denied = set()
         assert delete_strays(services) == 1
         assert not any(record.level for record in memory.backend.of_team("desk"))
+
+
+def test_a_summary_that_gives_an_amount_to_the_wrong_thing_is_not_used():
+    sources = "2024-01-02: Revenue for the year was $5 million.\n2024-01-03: The cost of the flood was $3 million."
+    assert summaries.is_faithful("Revenue was $5 million and the flood cost $3 million.", sources)
+    assert not summaries.is_faithful("Revenue was $3 million and the flood cost $5 million.", sources)

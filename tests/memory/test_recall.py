@@ -73,4 +73,5 @@ def test_trivia_scores_nothing_and_a_price_expires():
     scores = [selection.importance(text) for text in ("Sure, thanks!", "It rained.", "The board cut guidance by 5%.")]
     assert 0 == scores[0] < scores[1] < scores[2]
     assert selection.expiry(Retention(), "fact", "ACME closed at $10.20.", year(2020)) == year(2020).replace(day=6)
-    assert selection.expiry(Retention(), "fact", "Revenue was $10m.", year(2020)) is None
+    for lasting in ("Revenue was $10m.", "The house closed at $500,000.", "ACME closed at $10 on 3 May 2019."):
+        assert selection.expiry(Retention(), "fact", lasting, year(2020)) is None

@@ -1,4 +1,4 @@
-"""What a restore must not undo: money that was spent, erasures that were made, an operator's caps, and a halt."""
+"""What a restore must not undo: money that was spent, erasures that were made, caps, revoked tokens, and a halt."""
 
 import json
 import sqlite3
@@ -34,19 +34,41 @@ def carry_forward(live: sqlite3.Connection, restored: sqlite3.Connection) -> Car
         _copy(live, restored, "totals", f"DO UPDATE SET {_MOST}")
         _copy(live, restored, "halts")
         _copy(live, restored, "operator_caps", "DO UPDATE SET (caps, replaced) = (excluded.caps, excluded.replaced)")
+        _carry_teams(live, restored)
         # The text of an error may belong to a run that is no longer there for an erasure to find.
         attempts = _copy(live, restored, "attempts", _SETTLED, error=None, lease_until=0)
         finished = {found for (found,) in restored.execute("SELECT id FROM erasures WHERE finished_at IS NOT NULL")}
         _copy(live, restored, "erasures")
         _copy(live, restored, "tombstones")
-        later = [row for row in restored.execute("SELECT id, team, target FROM erasures") if row[0] not in finished]
-        for erasure_id, team, given in later:
+        later = [
+            row
+            for row in restored.execute("SELECT id, team, target, finished_at FROM erasures")
+            if row[0] not in finished
+        ]
+        for erasure_id, team, given, finished_at in later:
             target = json.loads(given or "null") or _target_of(restored, erasure_id, team).model_dump(mode="json")
+            target["said_by"] = target.get("said_by") or finished_at
             restored.execute(
                 "UPDATE erasures SET target = ?, remains = NULL, finished_at = NULL WHERE id = ?",
                 (json.dumps(target), erasure_id),
             )
     return Carried(attempts=attempts, erasures=len(later))
+
+
+def _carry_teams(live: sqlite3.Connection, restored: sqlite3.Connection) -> None:
+    """Caps and revocations, for the teams that the live store has from the same beginning as the backup."""
+    tables = {name for (name,) in live.execute("SELECT name FROM sqlite_master")}
+    if not {"teams", "tokens"} <= tables:
+        return
+    valid = json.dumps([digest for (digest,) in live.execute("SELECT digest FROM tokens")])
+    for caps, team, created_at in live.execute("SELECT caps, id, created_at FROM teams"):
+        if restored.execute(
+            "UPDATE teams SET caps = ? WHERE id = ? AND created_at = ?", (caps, team, created_at)
+        ).rowcount:
+            restored.execute(
+                "DELETE FROM tokens WHERE team = ? AND digest NOT IN (SELECT value FROM json_each(?))", (team, valid)
+            )
+    _copy(live, restored, "tokens")
 
 
 def _copy(

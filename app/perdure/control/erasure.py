@@ -122,7 +122,7 @@ def _carry_out(services: Services, erasure_id: str, target: Target | None) -> Re
     compact(services.database)
     fault_point("erasure:compacted")
     with services.database.write() as connection:
-        connection.execute(this.values(finished_at=clock.now()))
+        connection.execute(this.values(finished_at=(target and target.said_by) or clock.now()))
         row = connection.execute(select(erasures).filter_by(id=erasure_id)).one()
     return _receipt(row)
 

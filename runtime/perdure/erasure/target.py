@@ -6,7 +6,7 @@ from sqlalchemy import Connection, func, select
 from perdure.core.model import Frozen
 from perdure.memory import tombstones
 from perdure.memory.backend import Lineage
-from perdure.memory.record import Name, Phrase, Record, Scope, Subject, Ticker
+from perdure.memory.record import Name, Phrase, Record, Scope, Subject, Ticker, Time
 from perdure.store import runs
 from perdure.store.runs import Run
 from perdure.triggers.tables import events
@@ -21,6 +21,8 @@ class Target(Frozen):
     subject: Subject | None = None
     ticker: Ticker | None = None
     ids: tuple[Phrase, ...] = ()
+    said_by: Time | None = None
+    """When it first ended, if it is being repeated after a restore. Memories written since then stay."""
 
     @model_validator(mode="after")
     def _names_something(self) -> "Target":
@@ -30,7 +32,7 @@ class Target(Frozen):
 
     @property
     def _named(self) -> dict[str, str]:
-        return self.model_dump(exclude={"team", "ids"}, exclude_none=True)
+        return self.model_dump(exclude={"team", "ids", "said_by"}, exclude_none=True)
 
     def is_only(self, kind: str) -> bool:
         """Whether it is everything of one user, agent, subject or ticker, as `kind` says."""
@@ -71,6 +73,8 @@ class Target(Frozen):
 
     def has_memory(self, record: Record) -> bool:
         if record.about or self.ticker not in (None, record.ticker) or self.subject not in (None, record.subject_id):
+            return False
+        if self.said_by and record.observed_at > self.said_by:
             return False
         if self.ids:
             who = {"user_id": self.user, "agent_id": self.agent, "subject_id": record.subject_id}

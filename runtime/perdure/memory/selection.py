@@ -28,8 +28,10 @@ _WEIGHTY = frozenset(
     default bankruptcy breach guidance cut raise upgrade downgrade cancel approve reject fail
     """)
 )
+# A security's quote with no date of its own. A deal that closed at some price is a lasting fact.
 _QUOTE = re.compile(
-    r"\b(?:(?:share|stock|last|closing) price (?:is|was)|(?:closed|opened|trades|traded|trading) at) [$€£]\d", re.I
+    r"(?:(?i:\b(?:share|stock) price (?:is|was))|\b(?:[A-Z]{1,5}|(?i:shares|stock))"
+    r" (?:closed|opened|trades|traded|is trading) at) [$€£]\d(?!.*\b(?:19|20)\d\d\b)"
 )
 # In `data`, marks what a run was asked or answered.
 CAPTURED = "captured"

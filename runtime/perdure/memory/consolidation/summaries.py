@@ -18,6 +18,7 @@ ROUTINE_IMPORTANCE = 0.1
 _ASKED_CHARACTERS = 2500  # With a date on each line, this is fewer lines than a memory may have sources.
 _LEAST_COVERAGE = 0.25
 _AMOUNT = re.compile(r"([$€£]?)(\d+(?:,\d{3})*(?:\.\d+)?) ?(%|(?:percent|thousand|[mb]illion|trillion|bn|[kmb])\b)?")
+_CLAUSE_BREAK = re.compile(r"[,;] | (?:and|but|while) ")
 _UNITS = {"percent": "%", "thousand": "k", "million": "m", "billion": "b", "bn": "b"}
 
 # Given dated lines, returns a shorter text; or None, to have them kept as they are.
@@ -64,11 +65,11 @@ def compose(memory: Memory, team: str, window: Window, rewrite: Rewrite | None) 
 
 
 def is_faithful(summary: str, sources: str) -> bool:
-    """Shorter, about the same things, free of instructions, and with no amount that the sources lack."""
+    """Shorter, about the same things, free of instructions, and with each amount said of what the sources say it of."""
     theirs = set(text.terms(sources))
     return (
         len(summary) <= len(sources)
-        and _amounts(summary) <= _amounts(sources)
+        and all(_keeps_its_amounts(clause, sources) for clause in _clauses(summary))
         and len(theirs & set(text.terms(summary))) >= _LEAST_COVERAGE * len(theirs)
         and screening.suspicion(summary) is None
     )
@@ -121,6 +122,23 @@ def _draft(window: Window, number: int, part: Part, found: dict[str, Record], fi
         is_shared=first.is_shared,
         data={"window": window.name, ROUTINE: part.is_routine},
     )
+
+
+def _keeps_its_amounts(clause: str, sources: str) -> bool:
+    """Each amount must be in a clause of the sources, and no clause with other amounts may fit the words better."""
+    words = set(text.terms(_AMOUNT.sub(" ", clause.lower())))
+    fits = [(len(words.intersection(text.terms(each))), _amounts(each)) for each in _clauses(sources)]
+    for amount in _amounts(clause):
+        own = [fit for fit, amounts in fits if amount in amounts]
+        # Only amounts in one currency and unit are rivals. A bare number may be a day, which stands apart in a line.
+        rivals = [fit for fit, amounts in fits if any((sign, unit) == amount[::2] for sign, _, unit in amounts)]
+        if not own or (any(amount[::2]) and max(own) < max(rivals)):
+            return False
+    return True
+
+
+def _clauses(said: str) -> list[str]:
+    return [clause for sentence in text.sentences(said) for clause in _CLAUSE_BREAK.split(sentence)]
 
 
 def _amounts(said: str) -> set[tuple[str, float, str]]:
