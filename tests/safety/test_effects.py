@@ -99,11 +99,15 @@ def test_a_tool_that_meets_an_outage_half_way_is_not_started_again(shop, perdure
 
 
 def test_a_tool_that_holds_the_interpreter_is_not_started_by_the_other_worker(shop, perdure):
-    hire(shop, agent(), body="ctypes.PyDLL(None).sleep(12)")
+    hire(shop, agent(), body="ctypes.PyDLL(None).system(b'until [ -e go ]; do sleep 0.1; done')")
     shop.plan("north", call("pay", order="a"))
     worker, *_ = perdure.stand("worker")
     with shop.up():
         shop.send("north", "Pay.")
+        try:
+            wait_for(lambda: len(starts(shop)) > 1 or shop.statuses() == ["paused"], "the other worker to take over")
+        finally:
+            shop.touch("go")
         shop.wait_for_runs("completed")
     worker.kill()
     assert (len(starts(shop)), results_in(shop.model.requests[-1])) == (1, ["paid"])

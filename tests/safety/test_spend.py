@@ -2,7 +2,7 @@
 
 import pytest
 
-from perdure.api import Budget, MemoryPolicy, Persona
+from perdure.api import Budget, InputError, MemoryPolicy, Persona
 from tests.safety.shop import FORGETFUL, agent, persona, results_in
 from tests.support.command import wait_for
 from tests.support.scripted_model import Refuse, call
@@ -66,13 +66,13 @@ def test_a_tool_cannot_start_a_run_outside_its_callers_caps(shop, perdure):
     assert "The tool `delegate` starts a run of its own" in results_in(shop.model.requests[-1])[0]
 
 
-def test_a_nat_agent_is_refused_as_a_tool_by_name(shop, perdure):
+async def test_a_nat_function_that_calls_a_model_is_refused_by_name(open_client):
     pytest.importorskip("nat.plugins.langchain")
-    functions = {"researcher": {"_type": "chat_completion", "llm_name": "main"}}
-    perdure.configure(**shop.model.settings(), functions=functions)
-    (perdure.folder / "clerk.yaml").write_text("kind: persona\nname: clerk\ninstructions: Work.\ntools: [researcher]\n")
-    said = " ".join(perdure.run("apply", "clerk.yaml", status=2).stderr.split())
-    assert "`functions.researcher` cannot be a tool: its `llm_name`" in said
+    clerk = {"name": "clerk", "instructions": "Work.", "memory": MemoryPolicy(**FORGETFUL)}
+    async with open_client(functions={"researcher": {"_type": "chat_completion", "llm_name": "main"}}) as client:
+        await (await client.start(Persona(**clerk), "Load the model.")).result()
+        with pytest.raises(InputError, match=r"`functions\.researcher` cannot be a tool: its `llm_name`"):
+            await client.start(Persona(**clerk, tools=["researcher"]), "Go.")
 
 
 def test_an_agent_tries_a_run_again_that_was_refused_for_lack_of_credit(shop, perdure):
