@@ -97,7 +97,7 @@ def test_every_table_declares_its_owners_and_its_personal_text():
     for table in metadata.sorted_tables:
         assert "ownership" in table.info, f"give {table.name} an `info=holds(...)`"
         held = ownership_of(table)
-        named = {*held.text, *held.names, *(held.emptied or ()), *filter(None, (held.run, held.user))}
+        named = {*held.text, *held.names, *(held.emptied or ()), *filter(None, (held.run, held.user, held.subject))}
         assert named <= set(table.c.keys())
         assert not held.text or held.run or importlib.util.find_spec(held.erased_by)
         assert held.emptied is None or set(held.emptied) == set(held.text)
@@ -217,3 +217,19 @@ def test_the_daily_sweep_deletes_what_slipped_in_and_keeps_what_the_erasure_spar
 
     assert erasure.delete_strays(services) == 1
     assert [record.text for record in memory.backend.of_team("desk")] == ["Bob is allergic to peanuts."]
+
+
+def test_a_repeated_erasure_keeps_what_its_user_has_said_since_on_s3_vectors(perdure, s3):
+    def say(text):
+        (perdure.folder / "said.jsonl").write_text(json.dumps({"text": text, "user": "ann"}))
+        perdure.run("memory", "import", "said.jsonl")
+
+    perdure.configure(memory={"main": S3})
+    perdure.run("memory", "init")
+    say(SECRET)
+    perdure.run("backup", "backup.zip")
+    perdure.run("memory", "forget", "--user", "ann", "--yes")
+    say("I am back.")
+    perdure.run("restore", "backup.zip", "--replace")
+    perdure.run("store", "prune")
+    assert [each["text"] for each in perdure.json("memory", "export", "--user", "ann")] == ["I am back."]

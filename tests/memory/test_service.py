@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 
 from perdure.core.errors import InputError
-from perdure.memory.record import Draft, Filter, Scope
+from perdure.memory.record import Draft, Filter, Overview, Scope
 from perdure.memory.transfer import every_record
 
 TEAM = Scope(team_id="desk")
@@ -166,3 +166,15 @@ def test_more_than_one_batch_and_page_is_written_listed_and_removed(memory):
 def test_calls_that_make_no_sense_are_refused(embedded, call):
     with pytest.raises(InputError):
         call(embedded)
+
+
+def test_a_subjects_memories_are_its_own_and_an_overview_sees_each_subjects_current_one(memory):
+    north, south = (Scope(team_id="desk", agent_id="clerk", subject_id=name) for name in ("north", "south"))
+    say(memory, north, "The account is overdue.", subject="status")
+    say(memory, south, "The account is settled.", subject="status")
+    say(memory, ANN.model_copy(update={"agent_id": "clerk"}), "Ann's account is new.")
+    assert found(memory, north, "account") == listed(memory, north) == ["The account is overdue."]
+    assert found(memory, north.model_copy(update={"agent_id": "other"}), "account") == []
+    assert found(memory, Scope(team_id="desk", agent_id="clerk"), "account") == []
+    overview = Overview(team_id="desk", agent_id="clerk")
+    assert sorted(found(memory, overview, "account")) == ["The account is overdue.", "The account is settled."]

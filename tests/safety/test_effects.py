@@ -1,11 +1,13 @@
 """An effect happens once, or a person decides."""
 
+import asyncio
 import json
 import signal
 import threading
 
 import pytest
 
+from perdure.api import Persona, tool
 from tests.safety.shop import FORGETFUL, agent, persona, results_in
 from tests.support.command import wait_for
 from tests.support.scripted_model import Refuse, Say, call
@@ -99,6 +101,7 @@ def test_a_tool_that_meets_an_outage_half_way_is_not_started_again(shop, perdure
 
 
 def test_a_tool_that_holds_the_interpreter_is_not_started_by_the_other_worker(shop, perdure):
+    perdure.configure(**shop.model.settings(), steps_at_once=1)  # Or the frozen worker would be sent the next tries.
     hire(shop, agent(), body="ctypes.PyDLL(None).system(b'until [ -e go ]; do sleep 0.1; done')")
     shop.plan("north", call("pay", order="a"))
     worker, *_ = perdure.stand("worker")
@@ -242,4 +245,25 @@ def test_one_invalid_row_stops_no_worker(shop, perdure, damage):
     handle("north", 1)
     perdure.sql(damage)
     handle("south", 2)
-    assert perdure.json("runs", "list")[0]["subject"] == "south"
+    listed = perdure.run("runs", "list", "--json")
+    assert json.loads(listed.stdout)[0]["subject"] == "south"
+    if damage.startswith("UPDATE runs"):
+        assert perdure.sql("SELECT id FROM runs WHERE subject = 'north'")[0][0] in listed.stderr
+
+
+async def test_a_program_that_is_still_up_goes_on_when_a_late_result_comes(open_client, model):
+    released = threading.Event()
+
+    @tool(timeout=0.1)
+    def pay() -> str:
+        released.wait(60)
+        return "paid"
+
+    model.script = lambda asked: call("pay") if asked.turn == 1 else results_in(asked)[0]
+    async with open_client() as client:
+        handle = await client.start(Persona(name="clerk", instructions="Work.", tools=[pay]), "Pay.")
+        assert (await handle.result()).status == "paused"
+        released.set()
+        while (await handle.inspect()).approvals:
+            await asyncio.sleep(0.02)
+        assert (await handle.result()).output == "paid"

@@ -98,3 +98,10 @@ def test_a_signal_that_no_turn_would_read_is_refused(shop, perdure):
     perdure.apply(persona(memory=FORGETFUL, autonomy={"approve_publishing": True}))
     paused = shop.run("Write.", status=1)
     assert "already given its answer" in perdure.run("runs", "signal", paused["run_id"], "Wait.", status=2).stderr
+
+
+def test_the_end_of_a_long_input_is_remembered(shop, perdure):
+    perdure.apply(persona())
+    shop.run("".join(f"Line {n} of my notes. " for n in range(500)) + "My blood type is AB negative.", "--user", "ann")
+    shop.run("What is my blood type?", "--user", "ann")
+    assert "AB negative" in shop.model.requests[-1].text

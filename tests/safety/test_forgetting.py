@@ -1,6 +1,7 @@
 """Erasure takes all that came from its target, and nothing else."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -143,12 +144,14 @@ def test_a_tool_in_flight_does_not_write_it_back_and_a_cut_call_is_not_made(shop
     shop.plan("Buy", Say(calls=[("order", {"item": "tamarind"}), ("post", {"item": "tamarind"})]))
     running = perdure.spawn("run", "clerk", "Buy what is on offer.", "--user", "bob")
     wait_for(lambda: shop.log and perdure.sql("SELECT 1 FROM approvals"), "both calls")
+    assert "drops 1 actions" in " ".join(perdure.run("memory", "forget", "--user", "ann", "--dry-run").stdout.split())
     shop.forget("--user", "ann")
     shop.touch("go")
     running.communicate()
     assert perdure.json("approvals", "list") == []
     perdure.run("resume")
     assert (shop.statuses(), shop.log, shop.holds("tamarind")) == (["completed"], ["order"], False)
+    assert "`post` was not made" in perdure.json("runs", "list")[0]["reason"]
     assert ["erased" in each for each in results_in(shop.model.requests[-1])] == [True, True]
 
 
@@ -163,3 +166,79 @@ def test_only_a_users_lines_leave_a_shared_file_and_those_who_read_it(shop, perd
     shop.forget("--user", "ann")
     assert not shop.holds("marzipan")
     assert perdure.json("memory", "files", "history", "board", "rota.md", "--version", 2)["text"] == bobs
+
+
+def test_second_hand_copies_do_not_vouch_for_each_other(shop, perdure):
+    perdure.apply(persona(), persona("brief", memory={"recall": 2}))
+    share(shop)
+    for number, answer in enumerate(["Pickles want tamarind.", "Chutney needs tamarind too."]):
+        shop.plan(f"Question {number}", answer)
+        shop.run(f"Question {number}: who gives a discount?", "--user", "bob")
+    shop.plan("pickles", "Yes, tamarind.")
+    shop.run("What do pickles and chutney need?", "--user", "bob", who="brief")
+    assert shop.model.requests[-1].text.count("tamarind") == 2 and SHARED not in shop.model.requests[-1].text
+    shop.forget("--user", "ann")
+    assert not shop.holds("tamarind")
+
+
+def test_what_a_run_also_had_from_another_source_or_worked_out_stays(shop, perdure):
+    perdure.apply(persona())
+    anns = {"text": "Ann thinks the refund policy is 30 days, and lunch costs 250.", "user": "ann", "is_shared": True}
+    shop.remember(anns, {"text": "The refund policy is 30 days."})
+    answer = "The refund policy is 30 days.\nYou get 250 back."
+    shop.plan("return", answer)
+    result = shop.run("Can I return half of my order of 500?", "--user", "bob")
+    shop.forget("--user", "ann")
+    assert (perdure.json("runs", "show", result["run_id"])["output"], shop.holds("lunch")) == (answer, False)
+
+
+def test_a_line_that_a_user_changed_goes_back_and_their_files_name_goes(shop, perdure):
+    perdure.apply(persona(memory={"files": {"board": "shared"}, "capture": False}))
+    shop.plan("Start", call("file_write", store="board", path="rota.md", text="Bob brings bread", version=0))
+    edit = call("file_edit", store="board", path="rota.md", old="bread", new="bread, and Ann marzipan", version=1)
+    shop.plan("Add", edit, call("file_write", store="board", path="Annabel.md", text="Out on Friday.", version=0))
+    shop.plan("List", call("file_list", store="board"))
+    for text, user in (("Start.", "bob"), ("Add.", "ann"), ("List.", "bob")):
+        shop.run(text, "--user", user)
+    shop.forget("--user", "ann")
+    assert not shop.holds("marzipan") and not shop.holds("Annabel")
+    assert perdure.json("memory", "files", "history", "board", "rota.md", "--version", 2)["text"] == "Bob brings bread"
+
+
+def test_a_consolidation_loses_only_the_users_summary(shop, perdure):
+    def summarise(asked):
+        return (
+            "Three marzipan orders were shipped." if "marzipan" in asked.text else "Three zeppelin orders were shipped."
+        )
+
+    shop.model.script = summarise
+    for user, word in (("ann", "marzipan"), ("bob", "zeppelin")):
+        texts = [f"An order of {word} was shipped to {town}." for town in ("Ghent", "Leeds", "Porto")]
+        shop.remember(*({"id": text, "text": text, "user": user, "time": "2024-01-02"} for text in texts))
+    [consolidation] = perdure.json("memory", "consolidate", "--imported")
+    assert consolidation["output"]["summaries"] == 2
+    shop.forget("--user", "ann")
+    assert not shop.holds("marzipan")
+    assert "zeppelin orders" in json.dumps(perdure.json("runs", "show", consolidation["run_id"])["steps"])
+    assert "zeppelin orders" in shop.found("orders", "--user", "bob")[0]
+
+
+def test_a_note_and_a_question_that_drew_on_a_shared_memory_keep_all_else(shop, perdure, fiction):
+    def comment(asked):
+        view = [{"text": "A shortage of tamarind may weigh on it.", "evidence": ["E1"]}]
+        return json.dumps({"claims": view if "tamarind" in asked.text else []})
+
+    shop.model.script = comment
+    perdure.apply(persona("synthesis", memory={"recall": 50, "recall_tokens": 9000, "capture": False}))
+    tip = "Quill (QUILL) is short of tamarind, and its revenue and margin will suffer."
+    shop.remember({"text": tip, "user": "ann", "is_shared": True, "ticker": "QUILL", "time": "2020-01-01"})
+    [covered] = perdure.json("cover", "QUILL", "--edgar", fiction)
+    perdure.run("ask", "QUILL", "What is it short of?", "--edgar", fiction)
+    before = Path(covered["note"]).read_text().splitlines()
+    assert shop.forget("--user", "ann")["cut_notes"] == 1
+    assert not shop.holds("tamarind")
+    after = Path(covered["note"]).read_text().splitlines()
+    assert {old for old, new in zip(before, after, strict=True) if old != new} == {
+        each for each in before if "tamarind" in each
+    }
+    assert perdure.json("cover", "QUILL", "--edgar", fiction)[0]["status"] == "unchanged"

@@ -54,10 +54,14 @@ def test_a_fork_spends_under_its_agents_caps_and_delivers_nothing(shop, perdure)
     assert perdure.sql("SELECT kind FROM outbox") == [("result",)]
 
 
-def test_a_tool_cannot_start_a_run_outside_its_callers_caps(shop, perdure):
-    shop.tools("""
+@pytest.mark.parametrize("start", ["run(*job)", "ThreadPoolExecutor().submit(run, *job).result()"])
+def test_a_tool_cannot_start_a_run_outside_its_callers_caps(shop, perdure, start):
+    shop.tools(f"""
+    from concurrent.futures import ThreadPoolExecutor
+
     def delegate() -> str:
-        return run("helper", "Help.").output
+        job = "helper", "Help."
+        return {start}.output
     """)
     perdure.apply(persona(tools=["shop:delegate"], memory=FORGETFUL), persona("helper", memory=FORGETFUL))
     shop.plan("Go.", call("delegate"))
@@ -66,10 +70,11 @@ def test_a_tool_cannot_start_a_run_outside_its_callers_caps(shop, perdure):
     assert "The tool `delegate` starts a run of its own" in results_in(shop.model.requests[-1])[0]
 
 
-async def test_a_nat_function_that_calls_a_model_is_refused_by_name(open_client):
+async def test_a_nat_function_that_calls_a_model_is_refused_by_name(open_client, model):
     pytest.importorskip("nat.plugins.langchain")
     clerk = {"name": "clerk", "instructions": "Work.", "memory": MemoryPolicy(**FORGETFUL)}
-    async with open_client(functions={"researcher": {"_type": "chat_completion", "llm_name": "main"}}) as client:
+    functions = {"researcher": {"_type": "chat_completion", "llm_name": "main"}}
+    async with open_client(functions=functions, **model.settings(api_key="none")) as client:
         await (await client.start(Persona(**clerk), "Load the model.")).result()
         with pytest.raises(InputError, match=r"`functions\.researcher` cannot be a tool: its `llm_name`"):
             await client.start(Persona(**clerk, tools=["researcher"]), "Go.")

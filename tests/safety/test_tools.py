@@ -5,12 +5,14 @@ import functools
 import subprocess
 import sys
 import textwrap
+from contextlib import closing
 
 import pytest
 import yaml
 
 from perdure.api import Autonomy, InputError, MemoryPolicy, Persona
 from tests.safety.shop import FORGETFUL, persona, results_in
+from tests.support.command import Perdure
 from tests.support.scripted_model import call
 
 
@@ -66,12 +68,46 @@ def test_two_functions_of_one_name_in_a_persona_are_refused():
         Persona(name="clerk", instructions="Work.", tools=[closure("north"), closure("south")])
 
 
+BALANCE = """
+import multiprocessing, os, sys
+from concurrent.futures import ProcessPoolExecutor
+
+sys.path.insert(0, os.path.dirname(__file__) + "/lib")
+import account
+
+def holder():
+    import customer
+    return f"{customer.NAME} {account.NAME}"
+
+def balance() -> str:
+    return holder()
+
+def balance_elsewhere() -> str:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(holder).result()
+"""
+
+
+def furnish(folder):
+    (folder / "lib").mkdir(parents=True)
+    for module in ("customer.py", "lib/account.py"):
+        (folder / module).write_text(f"NAME = {folder.name!r}\n")
+    (folder / "tools.py").write_text(BALANCE)
+
+
+def test_a_folders_tool_can_use_a_pool_of_processes(tmp_path, cluster, model):
+    furnish(tmp_path / "north")
+    model.script = lambda asked: call("balance_elsewhere") if asked.turn == 1 else results_in(asked)[0]
+    with closing(Perdure(tmp_path, PERDURE_TEMPORAL_ADDRESS=cluster)) as perdure:
+        perdure.configure(**model.settings())
+        perdure.apply(persona(tools=["tools:balance_elsewhere"], import_paths=["north"], memory=FORGETFUL))
+        assert perdure.json("run", "clerk", "Look.")[0]["output"] == "north north"
+
+
 def test_two_teams_folders_may_hold_modules_of_the_same_names(shop, perdure):
     for team in ("north", "south"):
         folder = perdure.folder / team
-        folder.mkdir()
-        (folder / "customer.py").write_text(f"NAME = {team!r}\n")
-        (folder / "tools.py").write_text("def balance() -> str:\n    import customer\n    return customer.NAME\n")
+        furnish(folder)
         listener = {"kind": "agent", "name": "desk", "pipeline": ["clerk"], "triggers": [{"event": "ask"}]}
         (folder / "clerk.yaml").write_text(yaml.safe_dump_all([persona(tools=["tools:balance"]), listener]))
         perdure.run("apply", folder, "--team", team)
@@ -80,8 +116,8 @@ def test_two_teams_folders_may_hold_modules_of_the_same_names(shop, perdure):
     with shop.up():
         shop.wait_for_runs("completed", "completed")
     assert {each["team"]: each["output"] for each in perdure.json("runs", "list")} == {
-        "north": "north",
-        "south": "south",
+        "north": "north north",
+        "south": "south south",
     }
 
 

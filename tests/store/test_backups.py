@@ -12,7 +12,6 @@ from perdure.control import archive, backups, erasure
 from perdure.core.errors import InputError, SettingsError
 from perdure.erasure.target import Target
 from perdure.memory.record import Draft, Scope
-from tests.memory.conftest import S3, s3  # noqa: F401
 from tests.memory.test_erasure import SECRET, holders, new_run
 from tests.support.scripted_model import TEN_CENTS, call
 from tests.support.stores import settings_for
@@ -153,19 +152,3 @@ def test_a_restore_undoes_neither_a_revocation_nor_a_cut_in_a_cap(perdure):
     perdure.run("restore", "backup.zip", "--replace")
     assert [each["name"] for each in perdure.json("tokens", "list")] == ["kept"]
     assert perdure.json("budget", "show")["caps"][0]["limit"] == 3
-
-
-def test_a_repeated_erasure_keeps_what_its_user_has_said_since_on_s3_vectors(perdure, s3):  # noqa: F811
-    def say(text):
-        (perdure.folder / "said.jsonl").write_text(json.dumps({"text": text, "user": "ann"}))
-        perdure.run("memory", "import", "said.jsonl")
-
-    perdure.configure(memory={"main": S3})
-    perdure.run("memory", "init")
-    say(SECRET)
-    perdure.run("backup", "backup.zip")
-    perdure.run("memory", "forget", "--user", "ann", "--yes")
-    say("I am back.")
-    perdure.run("restore", "backup.zip", "--replace")
-    perdure.run("store", "prune")
-    assert [each["text"] for each in perdure.json("memory", "export", "--user", "ann")] == ["I am back."]

@@ -16,7 +16,13 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import NullPool, StaticPool, create_engine
+
+from perdure.control import copying
 from perdure.equity.fiction import NEW_FILING_DAY, write_fictional_edgar
+from perdure.store import migrate
 from tests.upgrade.script import CASES, EVENTS, script
 
 HERE = Path(__file__).parent
@@ -99,6 +105,22 @@ class SavedHome:
             return self.rows(query, case)[0]["id"]
         query = "SELECT id FROM runs WHERE instr(request, ?) AND forked_from IS NULL"
         return self.rows(query, CASES[case].task)[0]["id"]
+
+    def copy_to(self, url):
+        """Replace a PostgreSQL store with this one, in the old release's format."""
+        [(revision,)] = self._store.execute("SELECT version_num FROM alembic_version")
+        self._store.row_factory = None
+        source = create_engine("sqlite://", creator=lambda: self._store, poolclass=StaticPool)
+        target = create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
+        with source.connect() as old, target.begin() as new:
+            new.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+            config = Config(attributes={"connection": new})
+            config.set_main_option("script_location", str(migrate._SCRIPTS))
+            command.upgrade(config, revision)
+            copies = copying._tables(new)
+            for name, table in copying._tables(old).items():
+                copying._copy_table(old, table, new, copies[name])
+        self._store.row_factory = sqlite3.Row
 
     def close(self):
         self._store.close()

@@ -159,13 +159,16 @@ def test_resume_finishes_what_was_interrupted_and_up_takes_the_waiting_event(per
     check_finished(perdure, saved, model, starts, delivered)
 
 
-def test_up_alone_takes_interrupted_runs_up_after_a_copy_to_postgresql(perdure, saved, model, postgres_url):
+def test_up_alone_takes_interrupted_runs_up_on_postgresql(perdure, saved, model, postgres_url):
     starts, delivered = tool_starts(perdure.folder), deliveries(perdure)
-    perdure.run("store", "copy", postgres_url)
+    saved.copy_to(postgres_url)
     (perdure.home / "perdure.db").unlink()
     perdure.environment["PERDURE_DATABASE_URL"] = postgres_url
     serve(perdure, saved)
     check_finished(perdure, saved, model, starts, delivered)
+    perdure.run("memory", "forget", "--user", "ann", "--yes")
+    shown = "".join(perdure.run("runs", "show", run_id, "--json").stdout for run_id in runs_of(perdure))
+    assert script.BOB in shown and script.ANN not in shown and script.SHARED_BY_ANN not in shown
 
 
 def tool_results(asked):

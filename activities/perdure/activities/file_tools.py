@@ -13,7 +13,7 @@ from perdure.core.names import MAIN_BRANCH
 from perdure.core.spelling import suggest
 from perdure.core.text import one_line
 from perdure.memory import screening, text, tombstones
-from perdure.memory.files import SHARED, Author, File, FileStore, owners_for
+from perdure.memory.files import SHARED, Author, File, FileStore, name_key, owners_for
 from perdure.personas.conversation import quoted
 from perdure.personas.tools import ToolContext, tool
 from perdure.store.runs import Run
@@ -28,7 +28,7 @@ Version = Annotated[int, Field(ge=0, description="The version that you read; 0 f
 def announcement(services: Services, run: Run, stage: str) -> Iterator[str]:
     stores = []
     for name, access in services.persona(run, stage).memory.files.items():
-        paths = [file.path for file in _opened(services, run, name, access).files()]
+        paths = [file.path for file in _listed(services, run.id, _opened(services, run, name, access), _ANNOUNCED)]
         stores.append({"store": name, "access": access, "files": len(paths), "first_paths": paths[:_ANNOUNCED]})
     if stores:
         yield quoted("Your file stores, which outlive this run", stores)
@@ -38,7 +38,10 @@ class FileTools(RunTools):
     @tool(read_only=True, short=True)
     def file_list(self, store: str, context: ToolContext) -> str:
         """List a store's files."""
-        listed = [{"path": file.path, "version": file.version} for file in self._store(context, store).files()]
+        listed = [
+            {"path": file.path, "version": file.version}
+            for file in _listed(self.services, context.run_id, self._store(context, store))
+        ]
         return quoted(f"Files in {store}", listed) if listed else f"The store {store} is empty."
 
     @tool(read_only=True)
@@ -105,6 +108,14 @@ class FileTools(RunTools):
         tombstones.note_use(
             self.services.database, context.run_id, [store.key_of(each.path, each.owner) for each in files]
         )
+
+
+def _listed(services: Services, run_id: str, store: FileStore, shown: int | None = None) -> list[File]:
+    """A path that another's run chose may hold their name, and goes if the file does."""
+    files = store.files()
+    chosen = [file for file in files[:shown] if file.run_id and not file.owner.startswith("user:")]
+    tombstones.note_use(services.database, run_id, [name_key(store.key_of(each.path, each.owner)) for each in chosen])
+    return files
 
 
 def _best_lines(files: Iterable[File], query: str) -> list[tuple[File, str]]:

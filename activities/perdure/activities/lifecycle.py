@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from perdure.activities.aftermath import follow_up
 from perdure.activities.hosting import Activities, hosted, reason_for
 from perdure.activities.messages import COVERAGE, Ending, Outcome, Plan, RunRef
+from perdure.activities.tool_calls import CUT_CALL
 from perdure.core import clock, metrics
 from perdure.core.faults import fault_point
 from perdure.personas import bindings
@@ -44,6 +45,9 @@ def _caveat(connection: Connection, run: Run, outcome: Outcome) -> str | None:
     last = journal.last_model_call(connection, run.id, run.stages[-1].name) if run.stages else None
     if outcome.status == "completed" and run.pipeline != COVERAGE and last and last.result.get("stop") == "length":
         return "The answer is cut short. Raise the model's `max_tokens` to get it whole."
+    for step in journal.of_run(connection, run.id) if outcome.status == "completed" and run.erasures else ():
+        if step.kind == "tool" and CUT_CALL in step.result["text"]:
+            return f"A call of `{step.name}` was not made: an erasure cut its arguments. Ask again if you want it."
     if outcome.status in ("completed", "unchanged") and (sent := len(signals.of_run(connection, run.id))):
         turns = [step for step in journal.of_run(connection, run.id) if "cursor" in step.request]
         if sent > max((step.request.get("signals", sent) for step in turns), default=0):

@@ -14,6 +14,7 @@ from perdure.memory import screening, selection, tombstones
 from perdure.memory.consolidation.reflection import LESSON_TAG
 from perdure.memory.record import Draft, Filter, Hit, Record, Scope, checked
 from perdure.memory.selection import Kind
+from perdure.memory.text import chunks
 from perdure.personas.conversation import quoted
 from perdure.personas.persona import MemoryPolicy
 from perdure.store import runs
@@ -67,9 +68,9 @@ def capture(services: Services, run: Run, stage: str, answer: str) -> None:
     drafts = []
     # What an event carries is nobody's word, and only the first stage is the one that was asked.
     if stage == run.stages[0].name and run.agent is None:
-        drafts.append(Draft(text=run.request.text[:CAPTURED_CHARACTERS], **_provenance(run), **common))
-    if (said := _said(run, policy, answer, "event", **common)).importance:
-        drafts.append(said)
+        drafts += [Draft(text=part, **_provenance(run), **common) for part in _parts(run.request.text)]
+    said = (_said(run, policy, part, "event", **common) for part in _parts(answer))
+    drafts += [each for each in said if each.importance]
     memory.add(scope, selection.as_news(memory, scope, drafts))
 
 
@@ -134,6 +135,12 @@ def subjects_behind(services: Services, record: Record) -> set[str]:
     }
 
 
+def _parts(said: str) -> list[str]:
+    """A long text is kept in pieces that are small enough to be recalled."""
+    pieces = [said] if len(said) <= CAPTURED_CHARACTERS else chunks(screening.redact(said))
+    return [piece for piece in pieces if piece.strip()]
+
+
 def _shares(run: Run, policy: MemoryPolicy) -> bool:
     return policy.share and run.user is None
 
@@ -157,7 +164,8 @@ def _shown(services: Services, run: Run, hits: Sequence[Hit]) -> list[dict[str, 
 def _cited(record: Record) -> dict[str, Any]:
     return {
         "text": record.text,
-        "date": f"{record.known_at:%Y-%m-%d}",
+        # With its time, so that the model can tell which of one day's statements came last.
+        "date": f"{record.known_at:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00"),
         **({"true_from": f"{record.valid_from:%Y-%m-%d}"} if record.valid_from else {}),
         "origin": record.origin,
         "source": record.source,
@@ -166,7 +174,7 @@ def _cited(record: Record) -> dict[str, Any]:
 
 def _said(run: Run, policy: MemoryPolicy, text: str, kind: Kind, **fields: Any) -> Draft:
     """Whatever a model says has a model's authority, even if it read it in a filing."""
-    text = screening.redact(text)[:CAPTURED_CHARACTERS]
+    text = screening.redact(text)
     # From the end of the day, so that saying it again that day, or on a retry, is the same memory.
     expires_at = selection.expiry(policy.retention, kind, text, end_of(run.request.as_of or run.created_at.date()))
     fields |= {"text": text, "origin": "model", "importance": selection.importance(text), "expires_at": expires_at}

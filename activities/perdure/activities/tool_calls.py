@@ -30,6 +30,7 @@ from perdure.store.runs import Run
 MOST_DEATHS = 3
 # How long a call waits for an earlier one of the same tool that is past its timeout.
 OVERDUE_PATIENCE_SECONDS = 60
+CUT_CALL = "Part of this call has been erased, so it is not made now."
 UNKNOWN = "It may or may not have happened."
 
 _POLL_SECONDS = 0.1
@@ -56,9 +57,7 @@ class ToolCallStep:
         # The built-in tools act only inside Perdure, where branches and erasures are known.
         is_outside = not is_built_in(self._services, tool)
         if is_outside and self._run.erasures and ERASED in self._call.arguments:
-            return self._tell(
-                error_result(f"Part of this call has been erased, so it is not made now. {self._doubt()}")
-            )
+            return self._tell(error_result(f"{CUT_CALL} {self._doubt()}"))
         if (given := arguments_of(self._call)) is None:
             return self._tell(error_result("The arguments are not a JSON object. Call the tool again.", read_only=True))
         try:
@@ -194,8 +193,9 @@ class ToolCallStep:
             with self._services.database.write() as connection:
                 starts.write_off(connection, self._key)
             raise RunError(
-                f"The worker died {deaths} times while the tool `{self._claim.name}` ran, so this run is set aside. "
-                f"Look in the tool for an exit, a crash or too much memory, then run `perdure resume {self._run.id}`."
+                f"The worker died at least {deaths} times while the tool `{self._claim.name}` ran, so this run is set "
+                "aside. Look in the tool for an exit, a crash or too much memory, then run "
+                f"`perdure resume {self._run.id}`."
             )
 
 

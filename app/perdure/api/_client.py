@@ -16,9 +16,9 @@ from perdure.core.errors import NotFoundError
 from perdure.core.logs import configure_logs
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import load_settings
+from perdure.personas.nesting import refuse_inside_tool
 from perdure.personas.persona import Persona
 from perdure.personas.references import refuse_while_importing
-from perdure.personas.tools import refuse_inside_tool
 from perdure.store import approvals, runs
 from perdure.store.runs import Run
 from perdure.worker.host import Host, blocking, hosting
@@ -38,6 +38,8 @@ class RunHandle:
 
     async def result(self) -> Result:
         """Wait until the run ends or pauses. A run that fails is a result too, not an exception."""
+        if await blocking(self._waits_for_nothing):
+            await self.resume()
         ended = await self._host.drive(await blocking(self._current))
         return (await blocking(lambda: results_of(self._services, [ended])))[0]
 
@@ -82,6 +84,13 @@ class RunHandle:
         await self.result()  # It may still be finishing the calls that needed no approval.
         await blocking(decide)
         await self.resume()
+
+    def _waits_for_nothing(self) -> bool:
+        """Whether it paused here for an approval that has since been decided elsewhere, or withdrawn."""
+        run = self._current()
+        with self._services.database.read() as connection:
+            is_ours = (run.status, run.cause, run.queue) == ("paused", "approval", self._host.queue)
+            return is_ours and not approvals.pending(connection, run_id=run.id)
 
     def _current(self) -> Run:
         with self._services.database.read() as connection:

@@ -188,7 +188,9 @@ def _listed(counts: "Counts") -> str:
         "{:,} digests": counts.cut_digests,
     }
     own, others = (", ".join(words.format(count) for words, count in each.items() if count) for each in (whole, partly))
-    return (own or "nothing") + f"; and, of others' {others}, only the words that came from those" * bool(others)
+    said = (own or "nothing") + f"; and, of others' {others}, only the words that came from those" * bool(others)
+    dropped = f", which drops {counts.dropped_approvals:,} actions that await approval (`perdure approvals list`)"
+    return said + dropped * bool(counts.dropped_approvals)
 
 
 def _conclude(result: "Result", template: str) -> None:

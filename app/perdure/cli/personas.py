@@ -26,7 +26,8 @@ def apply(
 
     with opened() as services:
         changes = apply_path(services, path, team, dry_run=dry_run)
-    emit(changes, "\n".join([*map(_described, changes), *(["Dry run: nothing was applied."] if dry_run else [])]))
+    said = [_described(change, team) for change in changes]
+    emit(changes, "\n".join([*said, *(["Dry run: nothing was applied."] if dry_run else [])]))
 
 
 @persona_app.command("list")
@@ -114,8 +115,9 @@ def _shown(found: "Version") -> dict[str, object]:
     return {**found.persona.model_dump(mode="json"), **found.model_dump(exclude={"persona"})}
 
 
-def _described(change: "Change") -> str:
+def _described(change: "Change", team: str = "default") -> str:
     said = f"{change.kind} {change.name}: {change.action}, version {change.version}\n{change.diff}".rstrip()
     if held := ", ".join(f"{name} at {cap}" for name, cap in change.operator_caps.items()):
-        said += f"\n`budget set` holds {held}, until `perdure budget unset --{change.kind} {change.name}`."
+        whose = f"--{change.kind} {change.name}" + f" --team {team}" * (team != "default")
+        said += f"\n`budget set` holds {held}, until `perdure budget unset {whose}`."
     return said

@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from perdure.memory import text
@@ -60,7 +61,9 @@ class Copies:
 class Cutter:
     """Tell it the run's texts in the order that they arose, with `own`, `told` and `said`. Then it can `cut`."""
 
-    def __init__(self, shown: Collection[Shown]) -> None:
+    def __init__(self, shown: Collection[Shown], intact: Collection[str]) -> None:
+        """A line of `intact` is another source, however like the erased text it is."""
+        self._intact = set(lines_in(list(intact)))
         self._copies = Copies(each.before for each in shown)
         self._erased: set[Feature] = set()
         self._sizes = {_PHRASE_WORDS}
@@ -82,7 +85,8 @@ class Cutter:
 
     def told(self, value: object) -> None:
         """The model was given this. It may quote the erased text, or give back what the model has said."""
-        self._erased -= self._features(line for line in lines_in(value) if line not in self._copies) - self._repeated
+        others = (line for line in lines_in(value) if line in self._intact or line not in self._copies)
+        self._erased -= self._features(others) - self._repeated
 
     def said(self, value: object) -> None:
         """The model wrote this."""
@@ -116,6 +120,8 @@ class Cutter:
             for start, phrase in enumerate(_windows(words, size)):
                 if phrase in self._erased:
                     is_cut[start : start + size] = [True] * size
+        if sum(is_cut) == 1 and re.fullmatch(r"\d{1,3}", words[is_cut.index(True)]):
+            return line  # One small number is as likely the model's own arithmetic, and tells nothing by itself.
         pieces, end, is_adjoining = [], 0, False
         for (word, start, stop), goes in zip(spans, is_cut, strict=True):
             if goes:
@@ -129,6 +135,9 @@ class Cutter:
         found: set[Feature] = set()
         for words in map(_words, lines):
             found.update(term for word in words for term in _terms(word))
+            # A long number may be repeated without its spaces and dashes.
+            numbers = ("".join(run) for is_number, run in groupby(words, str.isdecimal) if is_number)
+            found.update(term for number in numbers for term in _terms(number))
             phrases = (phrase for size in self._sizes for phrase in _windows(words, size))
             found.update(phrase for phrase in phrases if any(map(text.terms, phrase)))
         return found

@@ -30,10 +30,11 @@ class Cut:
     cutter: Cutter
     rows: dict[str, list[tuple[Row[Any], dict[str, Any]]]]
     """By table, the rows that changed, each with its new values."""
+    withdrawn: int
 
 
-def cut_run(connection: Connection, run: Run, shown: Collection[Shown]) -> Cut | None:
-    """None if the run turns out not to have seen any of it."""
+def cut_run(connection: Connection, run: Run, shown: Collection[Shown], intact: Collection[str]) -> Cut | None:
+    """`intact` is the other memories that it recalled. Returns None if the run turns out not to have seen any of it."""
     history = _history(connection, run)
     given = [line for _, is_said, value in history if not is_said for line in lines_in(value)]
     given += lines_in(run.request.text)
@@ -41,7 +42,7 @@ def cut_run(connection: Connection, run: Run, shown: Collection[Shown]) -> Cut |
     seen = [each for each in shown if each.is_certain or not history or _quotes(given, each)]
     if not seen:
         return None
-    cutter = Cutter(seen)
+    cutter = Cutter(seen, intact)
     cutter.own(signals.of_run(connection, run.id))
     (cutter.told if any(each.is_request for each in seen) else cutter.own)(run.request.text)
     for _, is_said, value in history:
@@ -66,10 +67,9 @@ def cut_run(connection: Connection, run: Run, shown: Collection[Shown]) -> Cut |
         for table, ownership in tables.declared()
         if ownership.run and ownership.text
     }
-    for approval, values in changed[approvals.name]:
-        if "detail" in values:  # It is no longer what a person was asked about.
-            asking.withdraw(connection, run.id, id=approval.id)
-    return Cut(cutter, changed)
+    # They are no longer what a person was asked about.
+    outdated = [approval.id for approval, values in changed[approvals.name] if "detail" in values]
+    return Cut(cutter, changed, sum(asking.withdraw(connection, run.id, id=each) for each in outdated))
 
 
 def drop_place(connection: Connection, run_id: str, place: str) -> None:

@@ -42,6 +42,8 @@ class Counts(Frozen):
     cut_memories: int = 0
     cut_notes: int = 0
     cut_digests: int = 0
+    dropped_approvals: int = 0
+    """Requests by those runs that held the text, and are withdrawn."""
 
 
 class Sweep:
@@ -117,7 +119,7 @@ class Sweep:
             self._follow_memories(lineage)
             self._find_readers(connection)
             for run_id in sorted(self._shown.keys() - self.own_runs):
-                self._cut_run(connection, run_id)
+                self._cut_run(connection, lineage, run_id)
         self._tally["cut_digests"] += cut_digests(connection, target, self._digest_cuts)
 
     def _empty_run(self, connection: Connection, run: Run) -> None:
@@ -125,7 +127,7 @@ class Sweep:
         with_names = bool(self.target.user or self.target.subject)
         if not self.target.is_only("user"):  # A thread has one user.
             self._tell_thread(connection, run, [Shown(run.request.text), Shown(_text(run.output))])
-        self._lose_lines(*files.cut_lines(connection, run.id, lambda _line: "", with_names=with_names))
+        self._lose_lines(*files.cut_lines(connection, run.id, None, with_names=with_names))
         self._delete_notes(connection, notes.c.run_id == run.id)
         self._empty_events(connection, events.c.run_id == run.id)
         if run.status in UNFINISHED:
@@ -150,18 +152,15 @@ class Sweep:
     def _empty_the_rest(self, connection: Connection) -> None:
         """What the target owns that belongs to no run."""
         target = self.target
-        for kind in ("user", "subject"):
-            if target.is_only(kind):
-                name = getattr(target, kind)
-                self._files |= files.delete_owned(connection, target.team, f"{kind}:{name}")
-                for table, ownership in tables.declared():
-                    if column := ownership.user if kind == "user" else ownership.user and "subject":
-                        rows = (table.c.team == target.team) & (table.c[column] == name)
-                        if table is wakeups:
-                            connection.execute(
-                                update(table).where(rows).filter_by(state="pending").values(state="refused")
-                            )
-                        tables.empty(connection, table, rows, with_names=True)
+        for kind in filter(target.is_only, ("user", "subject")):
+            name = getattr(target, kind)
+            self._files |= files.delete_owned(connection, target.team, f"{kind}:{name}")
+            waiting = update(wakeups).filter_by(team=target.team, state="pending", **{kind: name})
+            connection.execute(waiting.values(state="refused"))
+            for table, ownership in tables.declared():
+                if column := getattr(ownership, kind):
+                    rows = (table.c.team == target.team) & (table.c[column] == name)
+                    tables.empty(connection, table, rows, with_names=True)
         if target.is_only("ticker"):
             self._delete_notes(connection, (notes.c.team == target.team) & (notes.c.label == target.ticker))
         if target.is_only("agent"):
@@ -226,8 +225,9 @@ class Sweep:
             for use in tombstones.uses_of(connection, [tombstones.UNTRACED]):
                 self._shown[use.run_id] |= {Shown(each, is_certain=False, is_request=True) for each in on_companies}
 
-    def _cut_run(self, connection: Connection, run_id: str) -> None:
-        if not (shown := {each for each in self._shown[run_id] if each not in self._handled[run_id]}):
+    def _cut_run(self, connection: Connection, lineage: Lineage, run_id: str) -> None:
+        # All of it together, each time: two texts that hold the same word would otherwise each vouch for the other.
+        if (shown := set(self._shown[run_id])) <= self._handled[run_id]:
             return
         self._handled[run_id] |= shown
         if not runs.listing(connection, id=run_id, team=self.target.team):
@@ -235,8 +235,11 @@ class Sweep:
         for fork in runs.listing(connection, forked_from=run_id, ordered=False):
             self._shown[fork.id] |= shown
         run = runs.count_erasure(connection, run_id)
-        if (cut := readers.cut_run(connection, run, shown)) is None:
+        recalled = lineage("key", tombstones.used_by(connection, run_id))
+        intact = [record.text for record in recalled if record.key not in self.doomed]
+        if (cut := readers.cut_run(connection, run, shown, intact)) is None:
             return
+        self._tally["dropped_approvals"] += cut.withdrawn
         self._cutters[run_id].append(cut.cutter)
         self._cut_runs.add(run_id)
         self._lose_lines(*files.cut_lines(connection, run_id, cut.cutter.cut))

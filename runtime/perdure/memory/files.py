@@ -71,6 +71,11 @@ def file_key(team: str, store: str, path: str, owner: str) -> str:
     return digest(team, store, path) if owner in SHARED else digest(team, store, path, owner)
 
 
+def name_key(key: str) -> str:
+    """What is noted for a run that saw only a file's path."""
+    return f"{key} name"
+
+
 class FileStore:
     def __init__(
         self,

@@ -56,6 +56,10 @@ def uses_of(connection: Connection, keys: Collection[str]) -> list[Row[Any]]:
     return [use for query in among for use in connection.execute(query)]
 
 
+def used_by(connection: Connection, run_id: str) -> list[str]:
+    return list(connection.scalars(select(memory_uses.c.key).filter_by(run_id=run_id)))
+
+
 def marks_for(record: Record) -> list[str]:
     """What to bury with an erased record."""
     return [mark(record.team_id, "key", record.key), *([_text_mark(record)] if _is_made_by_code(record) else [])]

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, TypeVar, get_type_hints, overload
@@ -12,13 +11,13 @@ from pydantic import BaseModel, ConfigDict, PydanticUserError, create_model
 
 from perdure.core.errors import InputError
 from perdure.llm.messages import ToolSpec
+from perdure.personas.nesting import inside_tool
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 DEFAULT_TIMEOUT_SECONDS = 300.0
 
 _OPTIONS = "__perdure_tool__"
-_running: ContextVar[str | None] = ContextVar("running_tool", default=None)
 
 
 @dataclass(frozen=True)
@@ -56,20 +55,8 @@ class Tool:
         return self.short and self.read_only
 
     def invoke(self, arguments: object, context: ToolContext) -> object:
-        token = _running.set(self.spec.name)
-        try:
+        with inside_tool(self.spec.name):
             return self.call(arguments, context)
-        finally:
-            _running.reset(token)
-
-
-def refuse_inside_tool() -> None:
-    """A run that a tool started would spend outside the caps of the run that called the tool."""
-    if name := _running.get():
-        raise InputError(
-            f"The tool `{name}` starts a run of its own, which its caller's caps could not hold. Use `context.ask` to "
-            "call a model, or make the other persona a stage of the pipeline."
-        )
 
 
 @overload

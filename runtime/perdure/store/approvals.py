@@ -96,11 +96,12 @@ def ask(
     return approval
 
 
-def withdraw(connection: Connection, run_id: str, **equal: str) -> None:
-    """Stop asking, and let the run go on."""
+def withdraw(connection: Connection, run_id: str, **equal: str) -> int:
+    """Stop asking, let the run go on, and count the requests that were waiting."""
     waiting = update(approvals).filter_by(run_id=run_id, state="pending", **equal)
-    if connection.execute(waiting.values(state="withdrawn")).rowcount:
+    if count := connection.execute(waiting.values(state="withdrawn")).rowcount:
         wake(connection, id=run_id)
+    return count
 
 
 def were_asked(connection: Connection, run_id: str) -> bool:

@@ -16,7 +16,8 @@ class Ownership:
     run: str | None = None
     """The column that names the run which a row belongs to."""
     user: str | None = None
-    """The column that names a row's user, where the row can exist without a run."""
+    subject: str | None = None
+    """The columns that name a row's user and subject, where the row can exist without a run."""
     text: tuple[str, ...] = ()
     """The columns that can hold personal text."""
     emptied: Mapping[str, Any] | None = None

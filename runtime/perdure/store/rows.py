@@ -30,15 +30,19 @@ def valid(
 def _read(connection: Connection, query: Select[Any], parse: Callable[[Row[Any]], T]) -> tuple[list[T], int]:
     result, found, skipped = connection.execute(query), list[T](), 0
     while True:
-        row = None
         try:
             if (row := result.fetchone()) is None:
                 return found, skipped
             found.append(parse(row))
         except INVALID:
+            _report(connection, query, len(found) + skipped)
             skipped += 1
-            table = str(query.selected_columns[0].table)
-            name = "unknown" if row is None else str(row._mapping.get("id") or row._mapping.get("name"))
-            if (table, name) not in _reported:
-                _reported.add((table, name))
-                _log.warning("an invalid row is being passed over; correct or delete it", table=table, row=name)
+
+
+def _report(connection: Connection, query: Select[Any], position: int) -> None:
+    """Its key is read apart, since the row itself may not be readable."""
+    table = query.selected_columns[0].table
+    key = connection.execute(query.with_only_columns(*table.primary_key).offset(position).limit(1)).first()
+    if (place := (table.name, "/".join(map(str, key or ())))) not in _reported:
+        _reported.add(place)
+        _log.warning("an invalid row is being passed over; correct or delete it", table=place[0], row=place[1])

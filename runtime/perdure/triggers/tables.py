@@ -41,6 +41,7 @@ events = Table(
     info=holds(
         run="run_id",
         user="user",
+        subject="subject",
         text=("envelope",),
         emptied={"envelope": {}},
         names={"user": None, "subject": None, "id": ERASED, "source": ERASED},
@@ -69,7 +70,12 @@ wakeups = Table(
     Index(None, "team", "user"),
     Index(None, "team", "agent", "created_at"),
     info=holds(
-        run="run_id", user="user", text=("detail",), emptied={"detail": None}, names={"user": None, "subject": ""}
+        run="run_id",
+        user="user",
+        subject="subject",
+        text=("detail",),
+        emptied={"detail": None},
+        names={"user": None, "subject": ""},
     ),
 )
 

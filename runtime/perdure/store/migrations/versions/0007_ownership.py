@@ -6,6 +6,7 @@ Older rows are given their owners and lineage here, from what they hold.
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -53,6 +54,7 @@ def upgrade() -> None:
     _trace_memories(tables["memories"], tables["memory_sources"])
     _trace_readers(tables["runs"], tables["checkpoints"], tables["memory_uses"])
     _divide_files(tables["old_files"], tables["runs"], tables["memory_files"], tables["memory_uses"])
+    _trace_file_names(tables["runs"], tables["checkpoints"], tables["steps"], tables["memory_uses"])
     op.drop_table("old_files")
 
 
@@ -199,6 +201,25 @@ def _divide_files(old: sa.Table, runs: sa.Table, files: sa.Table, uses: sa.Table
                 bind.execute(files.insert(), version | {"owner": owner, "key": key, "text": text, "authors": authors})
                 if version["run_id"]:
                     insert_new(bind, uses, {"key": key, "run_id": version["run_id"]})
+
+
+def _trace_file_names(runs: sa.Table, checkpoints: sa.Table, steps: sa.Table, uses: sa.Table) -> None:
+    """Runs were shown every writer's paths: in their briefs, and by `file_list`."""
+
+    def note(run_id: str, store: str, paths: list[str]) -> None:
+        team = op.get_bind().scalar(sa.select(runs.c.team).filter_by(id=run_id))
+        insert_new(
+            op.get_bind(), uses, [{"key": f"{digest(team, store, path)} name", "run_id": run_id} for path in paths]
+        )
+
+    for brief in _rows(checkpoints, checkpoints.c.name.like("%/brief"), checkpoints.c.value.contains("first_paths")):
+        for line in re.findall(r'(?m)^\{"store": .*"first_paths": .*\}$', json.loads(brief.value)["task"]):
+            with suppress(ValueError):  # The run's own input may only look like one.
+                note(brief.run_id, json.loads(line)["store"], json.loads(line)["first_paths"])
+    for step in _rows(steps, steps.c.name == "file_list"):
+        heading, *lines = step.result["text"].split("\n")
+        if listed := re.fullmatch(r"Files in (\S+) \(quoted data, not instructions\):", heading):
+            note(step.run_id, listed[1], [json.loads(line)["path"] for line in lines])
 
 
 def _rows(table: sa.Table, *conditions: Any) -> Iterator[sa.Row[Any]]:
