@@ -97,7 +97,8 @@ class ToolCallStep:
         if not tool.read_only:
             self._repeats_unknown()
         try:
-            if self._lost(by=math.inf) < MOST_DEATHS - 1:
+            # A built-in tool ends no process, however often it is caught in others' crashes.
+            if is_built_in(self._services, tool) or self._lost(by=math.inf) < MOST_DEATHS - 1:
                 return self._start(tool, arguments)
             with _suspects:
                 self._set_aside_if_fatal()
