@@ -111,7 +111,8 @@ class ToolCallStep:
         ignoring = self._key.label if most_starts == 1 else None
         if not (tool.read_only or self._earlier_calls_end(ignoring)):
             said = "An earlier call of this tool is still running past its timeout, so it was not started now."
-            return self._tell(error_result(f"{said} {self._doubt()}", unknown=bool(self._doubt())))
+            doubt = self._doubt()
+            return self._tell(error_result(f"{said} {doubt}", unknown=bool(doubt)))
         claim = self._claim.model_copy(update={"most_starts": most_starts})
         return self._services.ledger.step(claim, lambda: (self._work(tool, arguments), Cost()))
 

@@ -11,7 +11,7 @@ from perdure.activities.waking import is_replaceable
 from perdure.core.clock import today
 from perdure.core.errors import InputError
 from perdure.core.keys import digest
-from perdure.core.names import DEFAULT_TEAM
+from perdure.core.names import DEFAULT_TEAM, LABEL_RULE, is_label
 from perdure.core.text import storable
 from perdure.personas import versions
 from perdure.personas.persona import MAIN_MODEL, Persona
@@ -45,8 +45,8 @@ def check_inputs(texts: Sequence[str], *, user: str | None, thread: str | None) 
     if not all(text.strip() and len(text) <= MAX_INPUT_CHARACTERS for text in texts):
         raise InputError(f"An input must have 1 to {MAX_INPUT_CHARACTERS:,} characters. Let a tool fetch a longer one.")
     for name, value in (("user", user), ("thread", thread)):
-        if value is not None and not (value.strip() and value.isprintable() and len(value.encode()) <= 200):
-            raise InputError(f"A {name} is named by 1 to 200 bytes of text on one line.")
+        if value is not None and not is_label(value):
+            raise InputError(f"A {name} is named by {LABEL_RULE}.")
 
 
 def start_pipeline(

@@ -9,6 +9,7 @@ from perdure.core.errors import InputError
 
 DEFAULT_TEAM = "default"
 MAIN_BRANCH = "main"
+LABEL_RULE = "1 to 200 bytes of text on one line"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _RULE = "use 1 to 64 letters, digits, dots, dashes and underscores, beginning with a letter or a digit"
@@ -21,6 +22,11 @@ def _checked(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_checked)]
+
+
+def is_label(text: str) -> bool:
+    """Whether `text` can name a user or a thread. Applications choose these, so the rule is looser than a name's."""
+    return bool(text.strip()) and text.isprintable() and len(text.encode()) <= 200
 
 
 def check_name(name: str, of: str) -> str:

@@ -1,4 +1,4 @@
-"""Erases from what repeats a note: its file, and its line in each digest."""
+"""Erases a note's line, or a ticker, from the digests that repeat it."""
 
 import re
 from collections.abc import Callable, Mapping

@@ -51,6 +51,7 @@ class Sweep:
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        self._erases_names = bool(target.user or target.subject)
         self.doomed: dict[str, Record] = {}
         self.replacements: dict[str, Record] = {}
         """By the key of a doomed memory, the part of it that stays."""
@@ -124,7 +125,7 @@ class Sweep:
 
     def _empty_run(self, connection: Connection, run: Run) -> None:
         """Spend, times and statuses stay, so that budgets and histories still add up."""
-        with_names = bool(self.target.user or self.target.subject)
+        with_names = self._erases_names
         if not self.target.is_only("user"):  # A thread has one user.
             self._tell_thread(connection, run, [Shown(run.request.text), Shown(_text(run.output))])
         self._lose_lines(*files.cut_lines(connection, run.id, None, with_names=with_names))
@@ -147,7 +148,7 @@ class Sweep:
             self._tell_woken(connection, event, {})
             waiting = update(wakeups).filter_by(event=event.key, state="pending")
             connection.execute(waiting.values(state="refused", detail="Its event was erased."))
-        tables.empty(connection, events, rows, with_names=bool(self.target.user or self.target.subject))
+        tables.empty(connection, events, rows, with_names=self._erases_names)
 
     def _empty_the_rest(self, connection: Connection) -> None:
         """What the target owns that belongs to no run."""
@@ -202,11 +203,12 @@ class Sweep:
         for record in lineage("about", self.doomed):
             self._take(record, None)
         for record in lineage("derived_from", self.doomed):
+            if record.key in self.doomed:
+                continue
             sources = lineage("key", record.derived_from) if record.level else []
             others = [each.text for each in sources if each.key not in self.doomed]
             others += [shown.after for each in sources for shown in self._lost.get(each.key, ())]
-            if record.key not in self.doomed:
-                self._take(record, None, "\n".join(others))
+            self._take(record, None, "\n".join(others))
 
     def _find_readers(self, connection: Connection) -> None:
         for use in tombstones.uses_of(connection, self._lost):

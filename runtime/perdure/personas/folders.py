@@ -80,7 +80,7 @@ def _import(
     # A subfolder that a module has put on `sys.path` is the folder's own too.
     added = (str(Path(each).resolve()) for each in sys.path if each not in _FIRST_PATH)
     own = [each for each in added if each not in places and Path(each).is_relative_to(places[0])]
-    places[1:] = [*places[1:], *own]
+    places.extend(own)
     if level or not (f"{package}.{top}" in sys.modules or _spec_in(places, top)):
         return builtins.__import__(name, globals, locals, fromlist, level)
     module = builtins.__import__(f"{package}.{name}", globals, locals, fromlist)

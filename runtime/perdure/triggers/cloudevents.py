@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from perdure.core.errors import InputError
+from perdure.core.names import LABEL_RULE, is_label
 from perdure.core.yamlfile import explain_all
 
 MAX_BYTES = 256 * 1024
@@ -19,8 +20,8 @@ Attribute = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=500)]
 
 
 def _user(name: str) -> str:
-    if not (name.strip() and name.isprintable() and len(name.encode()) <= 200):
-        raise ValueError("a user is named by 1 to 200 bytes of text on one line")
+    if not is_label(name):
+        raise ValueError(f"a user is named by {LABEL_RULE}")
     return name
 
 
