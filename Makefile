@@ -22,7 +22,7 @@ tools: $(TOOLS)/complete
 
 # The tests start hundreds of processes. Where Python may not write bytecode, each would compile the package anew.
 compiled: $(VENV)/.has-dev
-	$(BIN)/python -m compileall -q app workflows activities runtime
+	$(BIN)/python -m compileall -q app applications workflows activities runtime
 
 test: compiled
 	$(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/deploy

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-from perdure.activities.services import Services
 from perdure.core.settings import load_settings
+from perdure.engine.services import Services
 from perdure.equity.fiction import NEW_FILING_DAY, write_fictional_edgar
 from perdure.store.database import Database
 from perdure.worker.embedded import EmbeddedServer

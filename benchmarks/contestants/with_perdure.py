@@ -13,16 +13,16 @@ from temporalio import workflow
 from temporalio.worker import Worker
 
 from perdure.activities.messages import CallRef, Cursor, RunRef, TurnRef
-from perdure.activities.services import Services
 from perdure.activities.stages import Stages
 from perdure.activities.tool_steps import ToolSteps
 from perdure.api import Budget, MemoryPolicy, Persona, connect, tool
-from perdure.control.starting import start_pipeline
 from perdure.core.settings import load_settings
+from perdure.engine.services import Services
+from perdure.engine.starting import start_pipeline
 from perdure.personas import versions
 from perdure.worker import registry
 from perdure.worker.connection import connect as connect_to_temporal
-from perdure.workflows.acting import act
+from perdure.workflows.options import act
 
 short = tool(read_only=True, short=True)
 empty_times: list[float] = []

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from sqlalchemy import update
 from structlog.testing import capture_logs
 
-from perdure.budget import book, halts, reports
+from perdure.budget import halts, reports, reservations
 from perdure.budget.accounts import Payer, in_force
-from perdure.budget.book import Claim
 from perdure.budget.caps import Budget
 from perdure.budget.ledger import Ledger
 from perdure.budget.prices import Cost
+from perdure.budget.reservations import Claim
 from perdure.core import clock
 from perdure.core.errors import BudgetError, UnavailableError
 from perdure.store import runs, teams
@@ -59,7 +59,7 @@ def test_no_order_of_events_lets_the_provider_bill_over_a_cap(database, operatio
             if operation == "reserve":
                 held = None
                 with suppress(BudgetError):
-                    held = book.reserve(connection, team, claim(amount, persona), capped(persona_cap), 60)
+                    held = reservations.reserve(connection, team, claim(amount, persona), capped(persona_cap), 60)
                 own = sum(micros for each, micros in billed.values() if each == persona)
                 fits = own + amount <= persona_cap and sum(micros for _, micros in billed.values()) + amount <= team_cap
                 assert bool(held) == fits
@@ -77,9 +77,9 @@ def test_no_order_of_events_lets_the_provider_bill_over_a_cap(database, operatio
                     "fail": ("unknown", worst),
                 }[operation]
                 for _ in range(2):
-                    book.close(connection, held, state, Cost(micros=cost), None)
+                    reservations.close(connection, held, state, Cost(micros=cost), None)
                 billed[held.id] = held.claim.payer.persona, cost
-        spent = reports.standings(connection, "default", "team", "default", Budget())[0].used
+        spent = reports.cap_usage(connection, "default", "team", "default", Budget())[0].used
         assert spent * 1_000_000 == sum(micros for _, micros in billed.values()) <= team_cap
         connection.rollback()
 
@@ -91,7 +91,9 @@ def test_a_call_blocked_only_by_a_live_reservation_waits_for_it(database):
         pool.submit(ledger.spend, claim(100), lambda: (begun.set() or finish.wait(60), Cost(micros=10)))
         begun.wait(60)
         with database.write() as connection:
-            assert book.reserve(connection, teams.lock(connection, "default"), claim(90), capped(100), 60) is None
+            assert (
+                reservations.reserve(connection, teams.lock(connection, "default"), claim(90), capped(100), 60) is None
+            )
         second = pool.submit(ledger.spend, claim(90), lambda: ("sent", None))
         finish.set()
         assert second.result() == "sent"
@@ -142,7 +144,7 @@ def test_a_cap_has_room_again_when_its_window_turns(database, monkeypatch):
         ledger.spend(claim(10), lambda: (_ for _ in ()).throw(UnavailableError("timed out")))
     with pytest.raises(BudgetError):
         ledger.spend(claim(10), lambda: ("sent", None))
-    monkeypatch.setattr(book, "now", lambda: clock.now() + timedelta(days=1))
+    monkeypatch.setattr(reservations, "now", lambda: clock.now() + timedelta(days=1))
     assert ledger.spend(claim(10), lambda: ("sent", None)) == "sent"
 
 

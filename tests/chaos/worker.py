@@ -13,7 +13,7 @@ def arm(*_):
 
 
 def turn_off(guard):
-    from perdure.budget import book
+    from perdure.budget import reservations
     from perdure.store import journal
 
     if guard == "journal":
@@ -23,10 +23,10 @@ def turn_off(guard):
         journal.since = lambda *where: [step for step in since(*where) if step.key.turn == where[-1]]
     elif guard == "reservation":
         # What has been spent still stops a call. What other calls have reserved no longer does.
-        has_room = book._has_room
-        book._has_room = lambda *arguments: has_room(*arguments) or True
+        has_room = reservations._has_room
+        reservations._has_room = lambda *arguments: has_room(*arguments) or True
     elif guard == "approval":
-        from perdure.personas.tools import Tool
+        from perdure.tools.functions import Tool
 
         Tool.is_repeatable = True
 

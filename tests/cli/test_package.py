@@ -37,7 +37,7 @@ def test_the_wheel_holds_every_file_and_works_away_from_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-    layers = [ROOT / name for name in ("app", "workflows", "activities", "runtime")]
+    layers = [ROOT / name for name in ("app", "applications", "workflows", "activities", "runtime")]
     sources = {
         path.relative_to(layer) for layer in layers for path in layer.rglob("*.*") if "__pycache__" not in path.parts
     }

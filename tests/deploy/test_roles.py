@@ -10,9 +10,9 @@ import pytest
 import yaml
 from botocore.exceptions import ClientError
 
-from perdure.activities.services import Services
 from perdure.budget.accounts import Payer
 from perdure.core.settings import load_settings
+from perdure.engine.services import Services
 from perdure.memory.drafting import records_for
 from perdure.memory.record import Draft, Scope
 from perdure.memory.s3.layout import NON_FILTERABLE

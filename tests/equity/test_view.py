@@ -1,10 +1,10 @@
 import pytest
 
-from perdure.control import views
 from perdure.core.errors import InputError
 from perdure.equity.commentary import objection, schema_for
 from perdure.equity.fiction import FIRST_DAY, NEW_FILING_DAY
 from perdure.equity.release.outlook import guided_revenue
+from perdure.equity.view import editing
 from perdure.equity.view.model import View
 from tests.support.shared import needs_shared
 
@@ -91,17 +91,17 @@ def test_a_file_with_a_mistake_stores_nothing(database, open_at, folder, tmp_pat
     edgar, path = open_at(folder), tmp_path / "views.yaml"
     path.write_text(f"ticker: QUILL\nthesis: Robots\n---\nticker: MARLO\n{line}\n")
     with pytest.raises(InputError, match=why):
-        views.import_file(database, edgar, "team", path)
-    assert not views.view_of(database, "team", edgar.resolve("QUILL")).content
+        editing.import_file(database, edgar, "team", path)
+    assert not editing.view_of(database, "team", edgar.resolve("QUILL")).content
 
 
 def test_a_view_that_is_shown_can_be_imported_again(database, open_at, folder, tmp_path):
     edgar, path = open_at(folder), tmp_path / "view.yaml"
     company = edgar.resolve("QUILL")
-    view = views.change(database, "ours", company, lambda fields: views.set_estimate(fields, "q3 2025", "EPS=1.10"))
-    path.write_text(views.as_yaml(view))
-    assert views.import_file(database, edgar, "theirs", path) == [view]
-    assert not views.change(
-        database, "ours", company, lambda fields: views.set_estimate(fields, "3Q25", "eps=")
+    view = editing.change(database, "ours", company, lambda fields: editing.set_estimate(fields, "q3 2025", "EPS=1.10"))
+    path.write_text(editing.as_yaml(view))
+    assert editing.import_file(database, edgar, "theirs", path) == [view]
+    assert not editing.change(
+        database, "ours", company, lambda fields: editing.set_estimate(fields, "3Q25", "eps=")
     ).content
-    assert views.view_of(database, "theirs", company).estimates == {"FY2025 Q3": {"eps_diluted": "1.10"}}
+    assert editing.view_of(database, "theirs", company).estimates == {"FY2025 Q3": {"eps_diluted": "1.10"}}

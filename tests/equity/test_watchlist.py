@@ -1,10 +1,10 @@
 import openpyxl
 import pytest
 
-from perdure.control import watchlists
-from perdure.control.watchlists import symbols_in
 from perdure.core.errors import InputError
+from perdure.equity import watchlists
 from perdure.equity.watchlist import Entry, entries_in
+from perdure.equity.watchlists import symbols_in
 from tests.support.shared import needs_shared
 
 BROKER = [

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import openpyxl
 
+from perdure.core.cloudevents import STRUCTURED, from_http
 from perdure.core.files import decode
 from perdure.core.yamlfile import read_documents
 from perdure.equity.edgar.cache import Cache
@@ -27,7 +28,6 @@ from perdure.equity.release.outlook import guided_revenue
 from perdure.equity.release.reading import read_release, read_release_file
 from perdure.equity.view.model import View
 from perdure.equity.watchlist import entries_in
-from perdure.triggers.cloudevents import STRUCTURED, from_http
 from tests.equity.release.layouts import GENERATORS, LAYOUTS, html_of
 from tests.fuzz import mutations
 from tests.support.edgar_server import INDEX

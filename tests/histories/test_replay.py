@@ -11,7 +11,7 @@ from temporalio.worker import Replayer
 
 from perdure.store.workers import MAINTENANCE_QUEUE, SHARED_QUEUE
 from perdure.worker import registry
-from perdure.worker.host import WORKFLOW_RUNNER
+from perdure.worker.runner import WORKFLOW_RUNNER
 from perdure.workflows import pipeline
 
 WORKFLOWS = [*registry.workflows(SHARED_QUEUE), *registry.workflows(MAINTENANCE_QUEUE)]

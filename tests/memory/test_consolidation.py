@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from perdure.activities.services import Services
 from perdure.budget.accounts import Payer
-from perdure.control.erasure import delete_strays
 from perdure.core.errors import DeniedError
 from perdure.core.settings import load_settings
+from perdure.engine.services import Services
+from perdure.erasure.forgetting import delete_strays
 from perdure.memory import corrections
 from perdure.memory.consolidation import planning, reflection, summaries
 from perdure.memory.record import Draft, Scope

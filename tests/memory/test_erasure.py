@@ -7,20 +7,19 @@ from contextlib import closing
 import pytest
 from sqlalchemy import JSON, Text, insert, inspect, text
 
-from perdure.activities.services import Services
 from perdure.budget.accounts import Payer
-from perdure.control import erasure
 from perdure.core.clock import now, today
+from perdure.engine.services import Services
 from perdure.equity import tables as _equity_tables  # noqa: F401
+from perdure.erasure import forgetting
 from perdure.erasure.tables import declared
 from perdure.erasure.target import Target
 from perdure.memory import tombstones
 from perdure.memory.files import Author, FileStore
 from perdure.memory.record import Draft
 from perdure.store import notes, runs
-from perdure.store.columns import Instant, metadata
-from perdure.store.ownership import ownership_of
 from perdure.store.runs import Request, Run
+from perdure.store.schema import Instant, metadata, ownership_of
 from tests.memory.conftest import PGVECTOR, S3
 from tests.memory.test_consolidation import NOW
 from tests.memory.test_service import ALL, ANN, BOB, TEAM, listed, say, year
@@ -118,9 +117,9 @@ def test_the_text_is_in_no_byte_of_the_home_and_no_row_whichever_table_held_it(s
         notes.export(notes.get(connection, "x"), services.settings.home)
     assert len(holders(services)) > 1
 
-    counts = erasure.preview(services, FORGET_ANN)
+    counts = forgetting.preview(services, FORGET_ANN)
     assert len(holders(services)) > 1
-    receipt = erasure.forget(services, FORGET_ANN)
+    receipt = forgetting.forget(services, FORGET_ANN)
     assert holders(services) == listed(memory, ANN, ALL) == []
     assert dict(counts).items() <= dict(receipt).items()
     assert [name for name, count in counts if count == 1] == [
@@ -140,7 +139,7 @@ def test_no_copy_stays_where_a_row_lay_before_it_moved_to_another_page(services)
         for run in sizes.sample(made, len(made)):
             runs.change(connection, run.id, output="y" * sizes.randrange(900))
     kept = [reread(services, run) for run in made[::2]]
-    erasure.forget(services, FORGET_ANN)
+    forgetting.forget(services, FORGET_ANN)
     assert holders(services) == []
     assert [reread(services, run) for run in made[::2]] == kept
     with services.database.read() as connection:
@@ -159,7 +158,7 @@ def test_it_follows_summaries_paraphrases_and_files_and_spares_the_rest(services
     files.write("a.md", "Call on Monday.", 0, Author())
     files.write("a.md", f"Call on Monday.\n{echo}", 1, Author(run_id=reader.id))
 
-    receipt = erasure.forget(services, Target(team="desk", ids=(key,)))
+    receipt = forgetting.forget(services, Target(team="desk", ids=(key,)))
     assert (receipt.memories, receipt.derived, receipt.cut_memories, holders(services)) == (1, 1, 1, [])
     left = "[erased] holds a [erased] for her in Oslo."
     assert listed(memory, BOB) == ["The Ohio plant flooded.", left, "Copper is scarce."]
@@ -171,7 +170,7 @@ def test_another_user_who_said_the_same_keeps_it(services, memory):
     for scope in (ANN, BOB):
         say(memory, scope, SECRET)
     own, others = (new_run(services, SECRET, user=user, status="completed") for user in ("ann", "bob"))
-    erasure.forget(services, FORGET_ANN)
+    forgetting.forget(services, FORGET_ANN)
     assert (listed(memory, ANN), listed(memory, BOB)) == ([], [SECRET])
     assert (reread(services, own).request.text, reread(services, others)) == ("[erased]", others)
 
@@ -179,7 +178,7 @@ def test_another_user_who_said_the_same_keeps_it(services, memory):
 def test_neither_a_backup_nor_a_late_run_brings_it_back_but_its_owner_may(services, memory):
     say(memory, ANN, SECRET)
     backup, run = memory.list(ANN), new_run(services, user="ann")
-    erasure.forget(services, FORGET_ANN)
+    forgetting.forget(services, FORGET_ANN)
     assert memory.restore(backup) == say(memory, ANN, SECRET, run_id=run.id).new == 0
     assert holders(services) == []
     assert say(memory, ANN, SECRET).new == 1
@@ -195,10 +194,10 @@ def test_an_interrupted_erasure_refuses_writes_until_it_is_finished(services, me
     say(memory, ANN, f"{SECRET} " * 40)
     new_run(services, SECRET, user="ann")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(erasure, "fault_point", crash)
-        erasure.forget(services, FORGET_ANN)
+        patch.setattr(forgetting, "fault_point", crash)
+        forgetting.forget(services, FORGET_ANN)
     assert memory.add(ANN, [Draft(text="More on Quillfeather.")]).new == 0
-    [(_, receipt)] = erasure.finish_erasures(services)
+    [(_, receipt)] = forgetting.finish_erasures(services)
     assert (receipt.memories, receipt.runs, holders(services)) == (1, 1, [])
 
 
@@ -209,13 +208,13 @@ def test_the_daily_sweep_deletes_what_slipped_in_and_keeps_what_the_erasure_spar
         reader = runs.create(
             connection, Run(team="desk", pipeline="p", stages=(), request=Request(), user="bob", queue="q")
         )
-    erasure.request(services, FORGET_ANN)
+    forgetting.request(services, FORGET_ANN)
     tombstones.note_use(services.database, reader.id, [shared.key])
     memory.add(BOB, [Draft(text="Bob is allergic to peanuts.", run_id=reader.id)])
-    erasure.finish_erasures(services)
+    forgetting.finish_erasures(services)
     memory.at(memory.place).restore([shared])  # As a writer leaves it that dies before its second check.
 
-    assert erasure.delete_strays(services) == 1
+    assert forgetting.delete_strays(services) == 1
     assert [record.text for record in memory.backend.of_team("desk")] == ["Bob is allergic to peanuts."]
 
 

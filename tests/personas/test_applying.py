@@ -1,8 +1,8 @@
 import pytest
 
-from perdure.activities.casting import cast
 from perdure.control.applying import apply_path
 from perdure.core.errors import InputError
+from perdure.engine.pipelines import cast
 from perdure.personas import versions
 from perdure.personas.persona import Persona
 

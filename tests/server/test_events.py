@@ -5,15 +5,16 @@ from contextlib import closing
 import httpx
 import pytest
 
-from perdure.activities.services import Services
+from perdure.agents import events
+from perdure.core.cloudevents import MAX_BYTES, STRUCTURED
 from perdure.core.errors import InputError
 from perdure.core.settings import load_settings
+from perdure.delivery.signatures import sign
+from perdure.engine.services import Services
 from perdure.server.app import create_app
 from perdure.server.listening import Address
 from perdure.server.up import up
-from perdure.triggers import events, tokens
-from perdure.triggers.cloudevents import MAX_BYTES, STRUCTURED
-from perdure.triggers.signatures import sign
+from perdure.store import tokens
 
 EVENT = {"specversion": "1.0", "id": "1", "source": "test", "type": "com.example.alert"}
 

@@ -14,9 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from perdure.activities.services import Services
-from perdure.control.starting import start_pipeline
 from perdure.core.settings import load_settings
+from perdure.engine.services import Services
+from perdure.engine.starting import start_pipeline
 from perdure.store.workers import SHARED_QUEUE
 from tests.support.command import wait_for
 from tests.support.json_server import JsonServer

@@ -9,16 +9,15 @@ import pytest
 
 from perdure.budget.accounts import Payer
 from perdure.control.applying import apply_path
-from perdure.control.starting import start_pipeline
 from perdure.core.errors import ApprovalPending
+from perdure.engine.starting import start_pipeline
 from perdure.memory.record import Draft, Scope
 from perdure.server import routes
 from perdure.server.app import create_app
 from perdure.server.console import forms, pages
 from perdure.server.guards import CSRF_COOKIE, TOKEN_COOKIE
-from perdure.store import approvals, notes
-from perdure.store.columns import metadata
-from perdure.triggers import tokens
+from perdure.store import approvals, notes, tokens
+from perdure.store.schema import metadata
 
 SECRET = "<script>red-only</script>"
 DEFINITIONS = f"""

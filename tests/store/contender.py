@@ -13,16 +13,16 @@ from pathlib import Path
 
 import alembic.command  # noqa: F401  So that no process is late to the migration for importing it.
 
-from perdure.activities.services import Services
+from perdure.agents import events
 from perdure.budget.accounts import Payer
-from perdure.budget.book import Claim
 from perdure.budget.prices import Cost
-from perdure.control import starting
+from perdure.budget.reservations import Claim
+from perdure.core.cloudevents import Event
 from perdure.core.errors import BudgetError, OutageError
+from perdure.engine import starting
+from perdure.engine.services import Services
 from perdure.store import teams, workers
 from perdure.store.limiter import Limiter
-from perdure.triggers import events
-from perdure.triggers.cloudevents import Event
 from tests.support.stores import settings_for
 
 THREADS = 10

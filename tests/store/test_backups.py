@@ -6,10 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from perdure.activities.services import Services
 from perdure.budget.accounts import Payer
-from perdure.control import archive, backups, erasure
+from perdure.control import archive, backups
 from perdure.core.errors import InputError, SettingsError
+from perdure.engine.services import Services
+from perdure.erasure import forgetting
 from perdure.erasure.target import Target
 from perdure.memory.record import Draft, Scope
 from tests.memory.test_erasure import SECRET, holders, new_run
@@ -79,14 +80,14 @@ def test_an_erasure_since_the_backup_is_made_again_even_after_an_interrupted_res
         raise KeyboardInterrupt
 
     [record] = services.memory(Payer()).backend.of_team("desk")
-    erasure.forget(services, Target(team="desk", user="ann", ids=(record.key,) * (by == "id")))
+    forgetting.forget(services, Target(team="desk", user="ann", ids=(record.key,) * (by == "id")))
     services.close()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(backups, "fault_point", crash)
         backups.restore(services.settings.home, backup, replace=True)
     assert backups.restore(services.settings.home, backup, replace=True).carried.erasures == 1
     assert holders(services)
-    erasure.finish_erasures(services)
+    forgetting.finish_erasures(services)
     assert holders(services) == []
 
 

@@ -12,9 +12,9 @@ import perdure.memory
 import perdure.triggers.tables
 from perdure.core.errors import DiskFullError, NewerFormatError, NotFoundError, SettingsError, UnavailableError
 from perdure.store import runs, teams
-from perdure.store.columns import metadata
 from perdure.store.database import Database
 from perdure.store.limiter import Limiter
+from perdure.store.schema import metadata
 from perdure.store.tables import totals
 from tests.support.stores import on_both
 

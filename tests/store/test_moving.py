@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-from perdure.activities.services import Services
 from perdure.budget.accounts import Payer
 from perdure.control import copying
 from perdure.core.errors import InputError, RunError
+from perdure.engine.services import Services
 from perdure.equity.fiction import NEW_FILING_DAY
 from perdure.memory.record import Draft, Scope
 from perdure.store import signals
-from perdure.store.columns import metadata
 from perdure.store.database import Database, insert_new
+from perdure.store.schema import metadata
 from tests.memory.test_erasure import new_run, plant
 from tests.store.test_backups import interrupt_a_run
 from tests.support.stores import settings_for

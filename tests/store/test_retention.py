@@ -3,23 +3,25 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
+from perdure.agents import events, registry
+from perdure.agents.definition import Agent
 from perdure.budget.accounts import Payer
-from perdure.budget.book import Claim
 from perdure.budget.prices import Cost
-from perdure.control import results, retention, steering
-from perdure.control.retention import Pruned
+from perdure.budget.reservations import Claim
+from perdure.control import steering
 from perdure.core import clock
+from perdure.core.cloudevents import Event
 from perdure.core.errors import InputError
+from perdure.engine import results
+from perdure.erasure import retention
+from perdure.erasure.retention import Pruned
 from perdure.memory import tombstones
 from perdure.memory.record import Draft, Filter, Scope
 from perdure.store import checkpoints, runs
+from perdure.store.agent_tables import events as stored_events
+from perdure.store.agent_tables import wakeups
 from perdure.store.journal import Step, StepKey
 from perdure.store.runs import Request, Run
-from perdure.triggers import events, roster
-from perdure.triggers.agent import Agent
-from perdure.triggers.cloudevents import Event
-from perdure.triggers.tables import events as stored_events
-from perdure.triggers.tables import wakeups
 from tests.memory.conftest import PGVECTOR, S3
 from tests.support.s3vectors_server import S3VectorsServer
 from tests.support.stores import on_both
@@ -81,7 +83,7 @@ def test_an_event_loses_its_body_once_nothing_needs_it_and_is_still_a_duplicate(
 
     with services.database.write() as connection:
         agent = Agent.model_validate({"name": "lookout", "pipeline": ["p"], "triggers": [{"event": "alert"}]})
-        roster.save(connection, "default", agent)
+        registry.save(connection, "default", agent)
     send("waiting")
     for status in ("completed", "paused"):
         send(status)

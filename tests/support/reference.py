@@ -5,13 +5,13 @@ from pathlib import Path
 from pydantic import BaseModel
 from typer.main import get_command
 
+from perdure.agents.cron import Schedule
+from perdure.agents.definition import Agent, Folder, OnEarnings, OnEvent, Slack, Smtp, Webhook
 from perdure.budget.accounts import DEFAULTS
 from perdure.budget.caps import RUN_DEFAULTS, Budget
 from perdure.cli.main import app
 from perdure.core.settings import Settings
 from perdure.personas.persona import Autonomy, MemoryPolicy, Persona
-from perdure.triggers.agent import Agent, Folder, OnEarnings, OnEvent, Slack, Smtp, Webhook
-from perdure.triggers.cron import Schedule
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perdure.agents import ticks
+from perdure.agents.cron import Schedule, preview
 from perdure.core.errors import InputError
-from perdure.triggers import ticks
-from perdure.triggers.cron import Schedule, preview
 
 NEW_YORK = "America/New_York"
 

@@ -7,9 +7,9 @@ from aiosmtpd.controller import Controller
 
 from perdure.core.clock import now
 from perdure.core.errors import UnavailableError
-from perdure.triggers.outbox import Message
-from perdure.triggers.sending import send
-from perdure.triggers.signatures import is_signed, sign
+from perdure.delivery.outbox import Message
+from perdure.delivery.sending import send
+from perdure.delivery.signatures import is_signed, sign
 from tests.support.scripted_model import Refuse
 
 

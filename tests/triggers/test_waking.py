@@ -6,19 +6,20 @@ from datetime import date, timedelta
 import pytest
 import yaml
 
-from perdure.activities.aftermath import COMPLETED_EVENT, follow_up
 from perdure.activities.agents import Agents
 from perdure.activities.messages import AgentRef
-from perdure.activities.waking import wakeable
+from perdure.agents import events, registry
+from perdure.agents.completion import COMPLETED_EVENT, follow_up
+from perdure.agents.definition import Agent
+from perdure.agents.scheduler import wakeable
 from perdure.control import agents
 from perdure.control.applying import apply_path
 from perdure.core.clock import now
+from perdure.core.cloudevents import Event
 from perdure.core.errors import InputError
+from perdure.delivery import outbox
 from perdure.store import journal, runs
 from perdure.store.journal import Step, StepKey
-from perdure.triggers import events, outbox, roster
-from perdure.triggers.agent import Agent
-from perdure.triggers.cloudevents import Event
 
 SCOUT = {"kind": "persona", "name": "scout", "instructions": "Look."}
 ALERT = {"event": "com.example.alert"}
@@ -110,11 +111,11 @@ def test_repeats_and_strangers_wake_nothing(desk):
 
 def test_events_wait_for_a_debounce_and_for_a_paused_agent(desk):
     desk.apply(triggers=[ALERT | {"subject": "slow*", "debounce_seconds": 600}, ALERT])
-    desk.store(roster.set_paused, "lookout", paused=True)
+    desk.store(registry.set_paused, "lookout", paused=True)
     desk.send("slowly")
     desk.send("quick")
     assert desk.advance() == []
-    desk.store(roster.set_paused, "lookout", paused=False)
+    desk.store(registry.set_paused, "lookout", paused=False)
     assert [run.subject for run in desk.advance()] == ["quick"]
     assert 0 < desk.orders.sleep_seconds <= 600
 
@@ -154,9 +155,9 @@ def test_a_paused_run_that_cannot_be_replaced_keeps_its_events_and_waits_its_tur
     assert may_wake() == []
     desk.end(run)
     assert may_wake() == [paused.id]
-    desk.store(roster.set_paused, "lookout", paused=True)
+    desk.store(registry.set_paused, "lookout", paused=True)
     assert may_wake() == []
-    desk.store(roster.remove, "lookout")
+    desk.store(registry.remove, "lookout")
     assert may_wake() == []
 
 
@@ -176,7 +177,7 @@ def test_an_agent_that_wakes_itself_is_stopped(desk, limit, count, said):
 
 def test_ten_missed_ticks_make_one_run_and_one_record(desk):
     desk.apply(triggers=[{"cron": "0 * * * *"}])
-    desk.store(roster.nudge, "lookout", ticked_until=now() - timedelta(hours=10))
+    desk.store(registry.nudge, "lookout", ticked_until=now() - timedelta(hours=10))
     (run,) = desk.advance()
     assert desk.advance() == [run]
     recorded = agents.agent_report(desk.services, "default", "lookout")
@@ -189,8 +190,8 @@ def test_a_stored_agent_with_an_ambiguous_schedule_still_fires_with_seconds_last
     desk.apply()
     with desk.services.database.write() as connection:
         stored = Agent(name="lookout", pipeline="scout", triggers=[{"cron": "0 7 * * * 5"}])
-        roster.save(connection, "default", stored)
-    desk.store(roster.nudge, "lookout", ticked_until=now() - timedelta(days=1))
+        registry.save(connection, "default", stored)
+    desk.store(registry.nudge, "lookout", ticked_until=now() - timedelta(days=1))
     assert len(desk.advance()) == 1
     assert f"{agents.agent_report(desk.services, 'default', 'lookout').next_wakeup:%T}" == "07:00:05"
     assert desk.apply(triggers=[{"cron": "0 7 * * * 5", "seconds_last": True}])[-1].action == "updated"
@@ -229,7 +230,7 @@ def test_a_digest_leaves_at_its_deadline_and_names_what_is_outstanding(desk, fic
 def test_a_mistake_in_an_agent_is_given_with_its_line(desk, keys, said):
     with pytest.raises(InputError, match=rf"a\.yaml:\d+: .*{said}"):
         desk.apply(**keys)
-    assert desk.store(roster.listing) == []
+    assert desk.store(registry.listing) == []
 
 
 def test_applying_the_same_agent_again_changes_nothing(desk):

@@ -2,18 +2,17 @@
 
 from datetime import timedelta
 
-from perdure.activities import waking
-from perdure.activities.casting import pipeline_name
 from perdure.activities.digest import close_round
 from perdure.activities.hosting import Activities, hosted
 from perdure.activities.messages import AgentRef, Orders, RunRef
 from perdure.activities.watching import Lookout
+from perdure.agents import registry, rounds, scheduler, wakeups
 from perdure.core.clock import now
 from perdure.core.faults import fault_point
 from perdure.core.names import MAIN_BRANCH
+from perdure.engine.pipelines import pipeline_name
 from perdure.store import runs, teams
 from perdure.store.workers import SHARED_QUEUE
-from perdure.triggers import roster, rounds, wakeups
 
 LONGEST_SLEEP = timedelta(hours=6)
 HELD_BACK_SLEEP = timedelta(minutes=1)
@@ -24,40 +23,40 @@ class Agents(Activities):
     def advance(self, ref: AgentRef) -> Orders:
         """Safe to repeat: what it decides is committed, and the next call returns the same runs."""
         with self.database.read() as connection:
-            if (enrolled := roster.find(connection, ref.team, ref.name)) is None:
+            if (stored := registry.find(connection, ref.team, ref.name)) is None:
                 return Orders(deleted=True)
-        waking.next_tick(enrolled, now())  # Loads the exchange calendar now, and not while others wait for the store.
+        scheduler.next_tick(stored, now())  # Loads the exchange calendar now, and not while others wait for the store.
         with self.database.write() as connection:
             teams.lock(connection, ref.team)
-            if (enrolled := roster.find(connection, ref.team, ref.name)) is None:
+            if (stored := registry.find(connection, ref.team, ref.name)) is None:
                 return Orders(deleted=True)
-            moment, held_back = max(now(), enrolled.ticked_until), False
-            roster.hear(connection, enrolled, ticked_until=moment)
-            if not enrolled.paused:
-                waking.note_ticks(connection, enrolled, moment)
-                held_back = waking.start_runs(connection, enrolled, self.services.source(enrolled.agent.edgar))
-            alarms = [waking.next_tick(enrolled, moment), wakeups.next_due(connection, ref.team, ref.name, moment)]
+            moment, held_back = max(now(), stored.ticked_until), False
+            registry.hear(connection, stored, ticked_until=moment)
+            if not stored.paused:
+                scheduler.note_ticks(connection, stored, moment)
+                held_back = scheduler.start_runs(connection, stored, self.services.source(stored.agent.edgar))
+            alarms = [scheduler.next_tick(stored, moment), wakeups.next_due(connection, ref.team, ref.name, moment)]
             for each in rounds.still_open(connection, ref.team, ref.name):
                 if rounds.is_over(connection, each):
-                    close_round(connection, enrolled, each)
+                    close_round(connection, stored, each)
                 else:
                     alarms.append(each.deadline)
             running = runs.listing(
                 connection, team=ref.team, agent=ref.name, queue=SHARED_QUEUE, branch=MAIN_BRANCH, statuses=["running"]
             )
-            screen = not enrolled.paused and wakeups.count(connection, ref.team, ref.name, "screening") > 0
+            screen = not stored.paused and wakeups.count(connection, ref.team, ref.name, "screening") > 0
         fault_point("advance:committed")
         wake_at = min([moment + (HELD_BACK_SLEEP if held_back else LONGEST_SLEEP), *filter(None, alarms)])
         return Orders(
-            is_coverage=enrolled.agent.is_coverage,
+            is_coverage=stored.agent.is_coverage,
             runs=tuple(
                 RunRef(run_id=run.id, generation=run.generation)
                 for run in running
-                if run.pipeline == pipeline_name(enrolled.agent.pipeline)
+                if run.pipeline == pipeline_name(stored.agent.pipeline)
             ),
             backfills=tuple(run.id for run in running if run.request.backfill),
             screen=screen,
-            poll_seconds=enrolled.agent.poll_seconds,
+            poll_seconds=stored.agent.poll_seconds,
             sleep_seconds=max((wake_at - now()).total_seconds(), 0.01),
         )
 
@@ -73,5 +72,5 @@ class Agents(Activities):
 
     def _lookout(self, ref: AgentRef) -> Lookout | None:
         with self.database.read() as connection:
-            enrolled = roster.find(connection, ref.team, ref.name)
-        return Lookout(self.services, enrolled) if enrolled else None
+            stored = registry.find(connection, ref.team, ref.name)
+        return Lookout(self.services, stored) if stored else None

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from perdure.activities import remembering
 from perdure.activities.hosting import Activities, hosted, reason_for
 from perdure.activities.messages import Found, Publication, RunRef
-from perdure.activities.services import Services, payer_of
 from perdure.activities.stages import Answer, answer_of, await_publishing
 from perdure.core.clock import today
 from perdure.core.faults import fault_point
 from perdure.core.keys import digest
+from perdure.engine import recall
+from perdure.engine.services import Services, payer_of
 from perdure.memory import tombstones
 from perdure.personas.conversation import Brief, brief_for
 from perdure.personas.persona import MAIN_MODEL
@@ -101,7 +101,7 @@ class Commentary:
 
         found, analysis = self._evidence(run, stage)
         task = task_for(stage, found, analysis, _answers(self._services, run))
-        recalled = remembering.background(self._services, run, stage, f"{found.company.name} {found.company.ticker}")
+        recalled = recall.background(self._services, run, stage, f"{found.company.name} {found.company.ticker}")
         persona = self._services.persona(run, stage)
         return brief_for(persona, "\n\n".join([task, *recalled]), schema_for(stage, found, analysis))
 
@@ -154,14 +154,14 @@ def assignment_of(services: Services, run: Run, found: "Research | None" = None)
 
 
 def _view_of(services: Services, run: Run) -> "View | None":
-    from perdure.equity.view import shelf
+    from perdure.equity.view import stored
 
     with services.database.read() as connection:
-        if not shelf.has_any(connection, run.team):
+        if not stored.has_any(connection, run.team):
             return None
     company = services.edgar(run.request.source).resolve(run.subject or "")
     with services.database.read() as connection:
-        return shelf.get(connection, run.team, company)
+        return stored.get(connection, run.team, company)
 
 
 def last_note_of(services: Services, run: Run) -> Callable[[str], "PriorNote | None"]:

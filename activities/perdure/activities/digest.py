@@ -5,17 +5,18 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
 
+from perdure.agents import rounds, wakeups
+from perdure.agents.registry import StoredAgent
+from perdure.agents.rounds import Round
+from perdure.agents.wakeups import Wakeup
 from perdure.core.clock import today
 from perdure.core.text import one_line
+from perdure.delivery import outbox
 from perdure.store import notes, runs
 from perdure.store.notes import Note
-from perdure.triggers import outbox, rounds, wakeups
-from perdure.triggers.roster import Enrolled
-from perdure.triggers.rounds import Round
-from perdure.triggers.wakeups import Wakeup
 
 
-def close_round(connection: Connection, enrolled: Enrolled, ended: Round) -> None:
+def close_round(connection: Connection, stored: StoredAgent, ended: Round) -> None:
     from perdure.equity.note.links import plain
     from perdure.equity.themes import themes
 
@@ -38,7 +39,7 @@ def close_round(connection: Connection, enrolled: Enrolled, ended: Round) -> Non
     changed.sort(key=lambda note: (-note.weight, note.label))
     unmoved = sorted(standing[each].label for each in quiet - {note.subject for note in changed})
 
-    zone = ZoneInfo(next((each.timezone for each in enrolled.agent.schedules), "UTC"))
+    zone = ZoneInfo(next((each.timezone for each in stored.agent.schedules), "UTC"))
     title = f"{ended.agent}: digest for {ended.tick.astimezone(zone):%A %Y-%m-%d}"
     counts: dict[str, Sized] = {
         "changed": changed,
@@ -60,7 +61,7 @@ def close_round(connection: Connection, enrolled: Enrolled, ended: Round) -> Non
     ]
     markdown = "\n\n".join(blocks) + "\n"
     rounds.close(connection, ended.id, markdown)
-    outbox.post(connection, enrolled, "digest", ended.id, title, markdown)
+    outbox.post(connection, stored, "digest", ended.id, title, markdown)
 
 
 def _outcome(connection: Connection, wakeup: Wakeup) -> tuple[Note | None, str, str | None]:

@@ -16,13 +16,13 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from perdure.activities.messages import CallRef, Ending, Outcome, Publication, RunRef, TurnRef
-from perdure.activities.services import Services
 from perdure.core import errors, tracing
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.core.settings import Settings
 from perdure.core.text import storable
 from perdure.core.threads import in_thread
+from perdure.engine.services import Services
 from perdure.memory.screening import redact
 from perdure.store import checkpoints, fence, runs
 from perdure.store.database import Database

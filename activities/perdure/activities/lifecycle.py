@@ -4,12 +4,12 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from perdure.activities.aftermath import follow_up
 from perdure.activities.hosting import Activities, hosted, reason_for
 from perdure.activities.messages import COVERAGE, Ending, Outcome, Plan, RunRef
-from perdure.activities.tool_calls import CUT_CALL
+from perdure.agents.completion import follow_up
 from perdure.core import clock, metrics
 from perdure.core.faults import fault_point
+from perdure.engine.tool_calls import CUT_CALL
 from perdure.personas import bindings
 from perdure.store import approvals, journal, runs, signals, teams
 from perdure.store.runs import Run

@@ -4,18 +4,18 @@ import itertools
 from collections.abc import Sequence
 from datetime import timedelta
 
-from perdure.activities.asking import ask_model, reply_of
 from perdure.activities.hosting import Activities, hosted
 from perdure.activities.maintenance_messages import PhaseRef, Progress
 from perdure.activities.messages import RunRef
-from perdure.activities.remembering import subjects_behind
-from perdure.activities.services import Services, payer_of
 from perdure.budget.accounts import Payer
 from perdure.core import clock
 from perdure.core.errors import BudgetError, RunError
 from perdure.core.faults import fault_point
 from perdure.core.model import Frozen
 from perdure.core.names import MAIN_BRANCH
+from perdure.engine.model_calls import ask_model, reply_of
+from perdure.engine.recall import subjects_behind
+from perdure.engine.services import Services, payer_of
 from perdure.llm.messages import Message, Prompt
 from perdure.memory import migration, routing, tombstones
 from perdure.memory.consolidation import planning, reflection, summaries

@@ -6,16 +6,16 @@ from typing import Any, Protocol
 
 from sqlalchemy import Connection
 
-from perdure.activities import remembering
-from perdure.activities.asking import ask_model, reply_of
 from perdure.activities.hosting import Activities, driven, hosted
 from perdure.activities.messages import Cursor, Decision, Opening, StageRef, TurnRef, WantedCall
-from perdure.activities.services import Services
-from perdure.activities.toolbox import tools_of
 from perdure.core import metrics
 from perdure.core.errors import RunCancelled
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
+from perdure.engine import recall
+from perdure.engine.model_calls import ask_model, reply_of
+from perdure.engine.services import Services
+from perdure.engine.toolbox import tools_of
 from perdure.llm.messages import Reply
 from perdure.personas import conversation
 from perdure.personas.context import Context
@@ -74,7 +74,7 @@ class Relay:
         answers = {each.name: answer_of(self._services, run, each.name) for each in before}
         if earlier := [{"stage": name, "answer": answer.value} for name, answer in answers.items() if answer]:
             parts.append(conversation.quoted("The stages before yours", earlier))
-        parts += remembering.background(self._services, run, stage, run.request.text)
+        parts += recall.background(self._services, run, stage, run.request.text)
         return conversation.brief_for(persona, "\n\n".join(parts), persona.output)
 
     def objection(self, run: Run, stage: str, answer: Answer) -> None:
@@ -82,7 +82,7 @@ class Relay:
 
     def accept(self, run: Run, stage: str, answer: Answer) -> None:
         await_publishing(self._services, run, stage, answer.text)
-        remembering.capture(self._services, run, stage, answer.text)
+        recall.capture(self._services, run, stage, answer.text)
         if stage == run.stages[-1].name:
             with self._services.database.write() as connection:
                 runs.set_output(connection, run.id, answer.value)

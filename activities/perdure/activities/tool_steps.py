@@ -2,8 +2,8 @@
 
 from perdure.activities.hosting import Activities, driven, hosted
 from perdure.activities.messages import CallOutcome, CallRef
-from perdure.activities.tool_calls import ToolCallStep
 from perdure.core.keys import digest
+from perdure.engine.tool_calls import ToolCallStep
 from perdure.llm.messages import Reply
 from perdure.personas.conversation import ToolResult
 from perdure.store import journal

@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING, TypeVar
 import structlog
 from sqlalchemy import select
 
-from perdure.activities.casting import cast
 from perdure.activities.coverage import assignment_of, last_note_of
 from perdure.activities.messages import COVERAGE
-from perdure.activities.services import Services
+from perdure.agents import events, registry, wakeups
+from perdure.agents.definition import FILING_EVENTS
+from perdure.agents.registry import StoredAgent
+from perdure.agents.wakeups import Wakeup
 from perdure.core.clock import now, today
+from perdure.core.cloudevents import Event
 from perdure.core.errors import PerdureError
+from perdure.delivery import outbox
+from perdure.engine.pipelines import cast
+from perdure.engine.services import Services
 from perdure.store import teams
+from perdure.store.agent_tables import watches
 from perdure.store.database import upsert
 from perdure.store.runs import Request, Run
 from perdure.store.workers import SHARED_QUEUE
-from perdure.triggers import events, outbox, roster, wakeups
-from perdure.triggers.agent import FILING_EVENTS
-from perdure.triggers.cloudevents import Event
-from perdure.triggers.roster import Enrolled
-from perdure.triggers.tables import watches
-from perdure.triggers.wakeups import Wakeup
 
 if TYPE_CHECKING:
     from perdure.equity.stages import PriorNote
@@ -39,20 +40,20 @@ _log = structlog.get_logger()
 
 
 class Lookout:
-    def __init__(self, services: Services, enrolled: Enrolled) -> None:
+    def __init__(self, services: Services, stored: StoredAgent) -> None:
         self._services = services
         self._database = services.database
-        self._enrolled = enrolled
-        source = services.source(enrolled.agent.edgar)
+        self._enrolled = stored
+        source = services.source(stored.agent.edgar)
         with self._database.write() as connection:
-            stages = cast(connection, enrolled.team, [COVERAGE])
+            stages = cast(connection, stored.team, [COVERAGE])
         # The run that a company would get, for asking what that run would find. It is never stored.
         self._would_run = Run(
-            team=enrolled.team,
+            team=stored.team,
             pipeline=COVERAGE,
             stages=stages,
             request=Request(as_of=today(), source=source),
-            agent=enrolled.name,
+            agent=stored.name,
             queue=SHARED_QUEUE,
         )
 
@@ -92,7 +93,7 @@ class Lookout:
                 connection, wakeup, state="quiet" if standing else "pending", detail=standing.id if standing else None
             )
             if standing is None:
-                roster.nudge(connection, wakeup.team, wakeup.agent)
+                registry.nudge(connection, wakeup.team, wakeup.agent)
 
     def _standing_note(self, symbol: str) -> "PriorNote | None":
         """The company's last note, if nothing has changed since."""

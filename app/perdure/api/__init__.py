@@ -2,11 +2,11 @@
 
 from perdure.api._client import Client, RunHandle, connect, run
 from perdure.budget.caps import Budget
-from perdure.control.results import Result, RunReport
 from perdure.core.errors import InputError, PerdureError, UnavailableError
+from perdure.engine.results import Result, RunReport
 from perdure.equity.market.items import Article, Close
 from perdure.personas.persona import Autonomy, MemoryPolicy, Persona
-from perdure.personas.tools import ToolContext, tool
+from perdure.tools.functions import ToolContext, tool
 
 __all__ = [
     "Article",

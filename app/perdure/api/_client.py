@@ -9,19 +9,19 @@ from pathlib import Path
 
 import structlog
 
-from perdure.activities.services import Services
 from perdure.control import programs, steering
-from perdure.control.results import Result, RunReport, report_of, results_of
 from perdure.core.errors import NotFoundError
 from perdure.core.logs import configure_logs
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import load_settings
-from perdure.personas.nesting import refuse_inside_tool
+from perdure.engine.results import Result, RunReport, report_of, results_of
+from perdure.engine.services import Services
 from perdure.personas.persona import Persona
-from perdure.personas.references import refuse_while_importing
 from perdure.store import approvals, runs
 from perdure.store.runs import Run
-from perdure.worker.host import Host, blocking, hosting
+from perdure.tools.nesting import refuse_inside_tool
+from perdure.tools.references import refuse_while_importing
+from perdure.worker.runner import Worker, blocking, start_worker
 
 # One persona, or several that run in order. A name stands for the latest version that was applied.
 Pipeline = Persona | str | Sequence[Persona | str]
@@ -31,16 +31,16 @@ PathLike = str | os.PathLike[str]
 class RunHandle:
     """A run, whichever process started it."""
 
-    def __init__(self, host: Host, run: Run) -> None:
+    def __init__(self, worker: Worker, run: Run) -> None:
         self.id = run.id
-        self._host = host
-        self._services = host.services
+        self._worker = worker
+        self._services = worker.services
 
     async def result(self) -> Result:
         """Wait until the run ends or pauses. A run that fails is a result too, not an exception."""
         if await blocking(self._waits_for_nothing):
             await self.resume()
-        ended = await self._host.drive(await blocking(self._current))
+        ended = await self._worker.drive(await blocking(self._current))
         return (await blocking(lambda: results_of(self._services, [ended])))[0]
 
     async def inspect(self) -> RunReport:
@@ -61,9 +61,9 @@ class RunHandle:
         """
         if pipeline is not None:
             programs.hand_over(await blocking(self._current), _stages(pipeline))
-        adopted = await blocking(lambda: steering.adopt(self._services, self._current(), self._host.queue))
+        adopted = await blocking(lambda: steering.adopt(self._services, self._current(), self._worker.queue))
         if adopted.status == "running":
-            await self._host.start(adopted)
+            await self._worker.start(adopted)
 
     async def approve(self, approval_id: str, *, comment: str | None = None) -> None:
         """Approve one of the report's `approvals`, and go on."""
@@ -89,7 +89,7 @@ class RunHandle:
         """Whether it paused here for an approval that has since been decided elsewhere, or withdrawn."""
         run = self._current()
         with self._services.database.read() as connection:
-            is_ours = (run.status, run.cause, run.queue) == ("paused", "approval", self._host.queue)
+            is_ours = (run.status, run.cause, run.queue) == ("paused", "approval", self._worker.queue)
             return is_ours and not approvals.pending(connection, run_id=run.id)
 
     def _current(self) -> Run:
@@ -100,8 +100,8 @@ class RunHandle:
 class Client:
     """Made by `connect`."""
 
-    def __init__(self, host: Host, team: str) -> None:
-        self._host = host
+    def __init__(self, worker: Worker, team: str) -> None:
+        self._worker = worker
         self._team = team
 
     async def start(
@@ -109,17 +109,17 @@ class Client:
     ) -> RunHandle:
         """Apply the personas, and start a run. Once this returns, no crash can lose it."""
         refuse_inside_tool()
-        begin = partial(programs.start, self._host.services, self._host.queue, _stages(pipeline), text)
+        begin = partial(programs.start, self._worker.services, self._worker.queue, _stages(pipeline), text)
         created = await blocking(lambda: begin(team=self._team, user=user, thread=thread))
-        await self._host.start(created)
-        return RunHandle(self._host, created)
+        await self._worker.start(created)
+        return RunHandle(self._worker, created)
 
     async def get(self, run_id: str) -> RunHandle:
         def find() -> Run:
-            with self._host.services.database.read() as connection:
+            with self._worker.services.database.read() as connection:
                 return runs.find(connection, run_id, self._team)
 
-        return RunHandle(self._host, await blocking(find))
+        return RunHandle(self._worker, await blocking(find))
 
 
 @asynccontextmanager
@@ -133,8 +133,8 @@ async def connect(
     if not structlog.is_configured():
         configure_logs(settings)
     with closing(await blocking(lambda: Services(settings))) as services:
-        async with hosting(services) as host:
-            yield Client(host, team)
+        async with start_worker(services) as worker:
+            yield Client(worker, team)
 
 
 def run(

@@ -10,8 +10,8 @@ from perdure.cli.output import emit, markdown, say, table, tell
 from perdure.core.errors import InputError
 
 if TYPE_CHECKING:
-    from perdure.activities.services import Services
     from perdure.control.agents import AgentStatus
+    from perdure.engine.services import Services
 
 app = typer.Typer()
 agents_app = typer.Typer(help="Agents, which wake by themselves while `perdure up` runs.", no_args_is_help=True)
@@ -96,10 +96,10 @@ def trigger(
 @agents_app.command()
 def delete(name: str, team: Team = "default") -> None:
     """Delete an agent, and cancel its unfinished runs. Its history and notes stay."""
-    from perdure.triggers import roster
+    from perdure.agents import registry
 
     with opened() as services, services.database.write() as connection:
-        roster.remove(connection, team, name)
+        registry.remove(connection, team, name)
     emit({"name": name, "deleted": True}, f"{name} is deleted.")
 
 
@@ -117,7 +117,7 @@ def preview(
     ] = False,
 ) -> None:
     """List the next times that a cron expression fires."""
-    from perdure.triggers.cron import preview
+    from perdure.agents.cron import preview
 
     try:
         start = datetime.fromisoformat(after.strip()) if after else None
@@ -158,10 +158,10 @@ def warn_if_unserved(services: "Services") -> None:
 
 
 def _set_paused(name: str, team: str, *, paused: bool) -> None:
-    from perdure.triggers import roster
+    from perdure.agents import registry
 
     with opened() as services, services.database.write() as connection:
-        roster.set_paused(connection, team, name, paused=paused)
+        registry.set_paused(connection, team, name, paused=paused)
     emit({"name": name, "paused": paused}, f"{name} is {'paused' if paused else 'no longer paused'}.")
 
 

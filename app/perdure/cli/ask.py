@@ -8,7 +8,7 @@ from perdure.cli.invocation import AsOf, Edgar, Team, opened, past_date
 from perdure.cli.output import emit, say, tell
 
 if TYPE_CHECKING:
-    from perdure.control.asking import Answer
+    from perdure.equity.inquiry import Answer
 
 app = typer.Typer()
 
@@ -25,9 +25,9 @@ def ask(
     """Answer a question on a company from its filings and from memory, with citations."""
     from perdure.cli.foreground import drive
     from perdure.control.answering import PERSONA
-    from perdure.control.asking import Inquiry
-    from perdure.control.starting import check_pipeline
     from perdure.core.clock import today
+    from perdure.engine.starting import check_pipeline
+    from perdure.equity.inquiry import Inquiry
 
     day = past_date(as_of) or today()
     with opened() as services:

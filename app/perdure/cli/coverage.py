@@ -33,7 +33,8 @@ def cover(
 ) -> None:
     """Write a note on each company that has filed something new. With no ticker, those on the watchlist."""
     from perdure.cli.foreground import conclude, drive
-    from perdure.control import starting, watchlists
+    from perdure.engine import starting
+    from perdure.equity import watchlists
     from perdure.equity.watchlist import entries_in
 
     day = past_date(as_of)

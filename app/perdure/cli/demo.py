@@ -15,14 +15,14 @@ from typing import Any
 
 from sqlalchemy import select
 
-from perdure.activities.services import STORE_FILE
 from perdure.cli.invocation import invocation
 from perdure.cli.output import emit, markdown, say, tell
 from perdure.core.errors import RunError
 from perdure.core.settings import PREFIX, Settings
+from perdure.engine.services import STORE_FILE
 from perdure.equity.fiction import FIRST_DAY, NEW_FILING_DAY, RELEASE_DAY, write_fictional_edgar
+from perdure.store.agent_tables import watches
 from perdure.store.database import Database
-from perdure.triggers.tables import watches
 
 PATIENCE_SECONDS = 120
 

@@ -29,7 +29,7 @@ def send(
 ) -> None:
     """Store an event, and wake the agents that it matches."""
     from perdure.control.agents import send_event
-    from perdure.triggers.cloudevents import MAX_BYTES, event_of, parse_data
+    from perdure.core.cloudevents import MAX_BYTES, event_of, parse_data
 
     if (kind is None) == (file is None):
         raise InputError("Give either the event's TYPE or --file FILE.")
@@ -62,7 +62,7 @@ def list_events(
     team: Team = "default",
 ) -> None:
     """List events, newest first."""
-    from perdure.triggers import events
+    from perdure.agents import events
 
     with opened() as services, services.database.read() as connection:
         found = events.listing(connection, team, unmatched=unmatched, limit=limit)
@@ -75,7 +75,7 @@ def list_events(
 @tokens_app.command()
 def create(name: str, role: Literal["read", "operate"] = "operate", team: Team = "default") -> None:
     """Make a token for one team. It is shown only this once."""
-    from perdure.triggers import tokens
+    from perdure.store import tokens
 
     with opened() as services, services.database.write() as connection:
         token = tokens.create(connection, team, name, role)
@@ -86,7 +86,7 @@ def create(name: str, role: Literal["read", "operate"] = "operate", team: Team =
 @tokens_app.command("list")
 def list_tokens(team: AnyTeam = None) -> None:
     """List tokens by name."""
-    from perdure.triggers import tokens
+    from perdure.store import tokens
 
     with opened() as services, services.database.read() as connection:
         found = tokens.listing(connection, team)
@@ -97,7 +97,7 @@ def list_tokens(team: AnyTeam = None) -> None:
 @tokens_app.command()
 def revoke(name: str, team: Team = "default") -> None:
     """Make a token useless at once."""
-    from perdure.triggers import tokens
+    from perdure.store import tokens
 
     with opened() as services, services.database.write() as connection:
         tokens.revoke(connection, team, name)

@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from perdure.activities.messages import COVERAGE
-from perdure.activities.services import Services
 from perdure.cli.output import emit, say, tell
-from perdure.control.results import CoverageResult, Result, exit_status, results_of
 from perdure.core.money import show_dollars
+from perdure.engine.results import CoverageResult, Result, exit_status, results_of
+from perdure.engine.services import Services
 from perdure.personas import versions
 from perdure.store.runs import Run
-from perdure.worker.host import blocking, hosting
+from perdure.worker.runner import blocking, start_worker
 
 COVERAGE_AT_ONCE = 8
 RUNS_AT_ONCE = 100
@@ -41,12 +41,12 @@ def drive(services: Services, start: Callable[[str], Sequence[Run]]) -> list[Res
         if sys.platform != "win32":
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
         task = progress.add_task("Starting", total=None)
-        async with hosting(services) as host:
-            started = await blocking(lambda: start(host.queue))
+        async with start_worker(services) as worker:
+            started = await blocking(lambda: start(worker.queue))
             _mention_newer_personas(services, started)
             progress.update(task, description="Working", total=len(started))
             at_once = COVERAGE_AT_ONCE if all(run.pipeline == COVERAGE for run in started) else RUNS_AT_ONCE
-            return await host.drive_all(started, at_once, lambda _run: progress.advance(task))
+            return await worker.drive_all(started, at_once, lambda _run: progress.advance(task))
 
     try:
         with progress:

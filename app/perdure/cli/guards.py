@@ -9,7 +9,7 @@ from perdure.cli.output import emit, say, table, tell
 from perdure.core.text import one_line
 
 if TYPE_CHECKING:
-    from perdure.budget.reports import Standing
+    from perdure.budget.reports import CapUsage
 
 app = typer.Typer()
 budget_app = typer.Typer(help="Spend and caps.", no_args_is_help=True)
@@ -36,7 +36,7 @@ def show(
     def render() -> None:
         if report.halted:
             say("Paid calls are HALTED. `perdure halt --lift` lets them go on.")
-        caps = (_standing(each) for each in report.caps if each.used or each.holder == "team")
+        caps = (_cap_row(each) for each in report.caps if each.used or each.holder == "team")
         table(["Of", "Cap", "Window", ">Used", ">Limit", ""], caps, empty="")
         say("")
         rows = (
@@ -139,8 +139,8 @@ def reject(approval: str, comment: Comment = None) -> None:
 def _decide(approval_id: str, comment: str | None, *, approve: bool) -> None:
     from perdure.cli.foreground import drive, show
     from perdure.control import agents
-    from perdure.control.results import results_of
     from perdure.control.steering import adopt
+    from perdure.engine.results import results_of
     from perdure.store import approvals, runs
 
     with opened() as services:
@@ -155,7 +155,7 @@ def _decide(approval_id: str, comment: str | None, *, approve: bool) -> None:
     emit(results, lambda: show([] if is_served else results))
 
 
-def _standing(cap: "Standing") -> tuple[str, ...]:
+def _cap_row(cap: "CapUsage") -> tuple[str, ...]:
     from perdure.core.money import show_dollars
 
     used, limit = (

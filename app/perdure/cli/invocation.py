@@ -13,8 +13,8 @@ import typer
 from perdure.core.errors import InputError
 
 if TYPE_CHECKING:
-    from perdure.activities.services import Services
     from perdure.core.settings import Settings
+    from perdure.engine.services import Services
 
 Team = Annotated[str, typer.Option("--team", help="The team to act as.")]
 AnyTeam = Annotated[str | None, typer.Option("--team", help="Only this team's. Default: every team's.")]
@@ -49,7 +49,7 @@ def settings() -> "Settings":
 
 @contextmanager
 def opened() -> Iterator["Services"]:
-    from perdure.activities.services import Services
+    from perdure.engine.services import Services
 
     with closing(Services(settings())) as services:
         yield services

@@ -12,8 +12,8 @@ from perdure.core.errors import InputError
 from perdure.core.text import one_line
 
 if TYPE_CHECKING:
-    from perdure.control.erasure import Counts
-    from perdure.control.results import Result
+    from perdure.engine.results import Result
+    from perdure.erasure.forgetting import Counts
 
 app = typer.Typer()
 quarantine_app = typer.Typer(help="Text that was held back because it reads as instructions.", no_args_is_help=True)
@@ -51,7 +51,7 @@ def forget(
     dry_run: DryRun = False,
 ) -> None:
     """Erase memories for good, with all that was made from them and every copy in the home."""
-    from perdure.control import erasure
+    from perdure.erasure import forgetting
     from perdure.erasure.target import Target
     from perdure.memory.record import checked
 
@@ -59,23 +59,23 @@ def forget(
     target = checked(Target, fields, "What to forget")
     with opened() as services:
         if dry_run or not yes:
-            counts = erasure.preview(services, target)
+            counts = forgetting.preview(services, target)
             if dry_run:
                 return emit(counts, f"This would erase {_listed(counts)}.")
             if invocation.json or not sys.stdin.isatty():
                 raise InputError(f"This would erase {_listed(counts)}, and cannot be undone. Add --yes to do it.")
             typer.confirm(f"Erase {_listed(counts)}? This cannot be undone.", abort=True)
-        receipt = erasure.forget(services, target)
+        receipt = forgetting.forget(services, target)
     return emit(receipt, f"Erased {_listed(receipt)}. Receipt {receipt.id}.")
 
 
 @app.command()
 def receipts(team: Team = "default") -> None:
     """List erasures. A receipt says how much was erased, and nothing of what."""
-    from perdure.control import erasure
+    from perdure.erasure import forgetting
 
     with opened() as services:
-        found = erasure.receipts(services, team)
+        found = forgetting.receipts(services, team)
     rows = ((each.id, each.begun_at, each.finished_at or "interrupted", _listed(each)) for each in found)
     emit(found, lambda: table(["Receipt", "Begun", "Finished", "Erased"], rows, empty="Nothing has been erased."))
 
@@ -194,7 +194,7 @@ def _listed(counts: "Counts") -> str:
 
 
 def _conclude(result: "Result", template: str) -> None:
-    from perdure.control.results import exit_status
+    from perdure.engine.results import exit_status
 
     done = result.status == "completed" and result.output
     emit(

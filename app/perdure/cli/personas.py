@@ -33,7 +33,7 @@ def apply(
 @persona_app.command("list")
 def list_personas(team: Team = "default") -> None:
     """List personas at their latest versions."""
-    from perdure.activities.casting import install_built_in
+    from perdure.engine.pipelines import install_built_in
     from perdure.personas import versions
 
     with opened() as services, services.database.write() as connection:
@@ -97,7 +97,7 @@ def rollback(
 
 
 def _history(name: str, team: str) -> list["Version"]:
-    from perdure.activities.casting import install_built_in
+    from perdure.engine.pipelines import install_built_in
     from perdure.personas import versions
 
     with opened() as services, services.database.write() as connection:

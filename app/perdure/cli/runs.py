@@ -13,7 +13,7 @@ from perdure.core.files import read_text
 from perdure.core.text import one_line
 
 if TYPE_CHECKING:
-    from perdure.control.results import RunReport, StepReport
+    from perdure.engine.results import RunReport, StepReport
 
 MAX_INPUTS_BYTES = 50_000_000
 
@@ -32,7 +32,7 @@ def run(
 ) -> None:
     """Run a persona, durably and within its budget."""
     from perdure.cli.foreground import conclude, drive
-    from perdure.control.starting import check_inputs, check_pipeline, start_pipeline
+    from perdure.engine.starting import check_inputs, check_pipeline, start_pipeline
 
     if (text is None) == (inputs is None):
         raise InputError("Give either the text to ask, in quotes, or --inputs FILE.")
@@ -56,8 +56,8 @@ def run(
 def resume(run_id: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None, team: AnyTeam = None) -> None:
     """Finish a run from its last step. With no RUN, every run that was interrupted or is paused."""
     from perdure.cli.foreground import conclude, drive
-    from perdure.control.results import results_of
     from perdure.control.steering import adopt, interrupted
+    from perdure.engine.results import results_of
     from perdure.store import runs
 
     with opened() as services:
@@ -83,9 +83,9 @@ def list_runs(
     from typing import get_args
 
     from perdure.cli.invocation import invocation
-    from perdure.control.results import results_of
     from perdure.core.money import show_dollars
-    from perdure.core.spelling import suggest
+    from perdure.core.text import suggest
+    from perdure.engine.results import results_of
     from perdure.store import runs
 
     if status and status not in get_args(runs.Status):
@@ -118,7 +118,7 @@ def show(
     run_id: RunId, full: Annotated[bool, typer.Option("--full", help="Print whole prompts and replies.")] = False
 ) -> None:
     """Show a run's steps, with their prompts, replies, tokens, cost and attempts."""
-    from perdure.control.results import report_of
+    from perdure.engine.results import report_of
 
     with opened() as services:
         report = report_of(services, run_id)
@@ -129,7 +129,7 @@ def show(
 def cancel(run_id: RunId) -> None:
     """End a run. A call in flight finishes; no other begins."""
     from perdure.control import steering
-    from perdure.control.results import results_of
+    from perdure.engine.results import results_of
 
     with opened() as services:
         results = results_of(services, [steering.cancel(services, run_id)])

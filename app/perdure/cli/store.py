@@ -47,7 +47,7 @@ def restore(
     else:
         lines.append("Spend since then still counts against caps.")
     if done.carried and done.carried.erasures:
-        from perdure.control.erasure import finish_erasures
+        from perdure.erasure.forgetting import finish_erasures
 
         tell(f"The home is restored. Making {done.carried.erasures} later erasure(s) again.")
         with opened() as services:
@@ -78,7 +78,7 @@ def copy(url: Annotated[str, typer.Argument(metavar="URL", help="An empty Postgr
 @store_app.command()
 def prune(dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False) -> None:
     """Delete the journals, events' bodies and expired memories that the `keep_*_days` settings no longer keep."""
-    from perdure.control import retention
+    from perdure.erasure import retention
 
     with opened() as services:
         kept = services.settings

@@ -17,20 +17,20 @@ app = typer.Typer(help="Keep your own thesis, estimates, questions and alerts on
 @app.command()
 def show(ticker: Ticker, edgar: Edgar = None, team: Team = "default") -> None:
     """Print a view as YAML, to read or to edit and import."""
-    from perdure.control import views
+    from perdure.equity.view import editing
 
     with opened() as services:
-        view = views.view_of(services.database, team, services.edgar(services.source(edgar)).resolve(ticker))
-    emit(view, views.as_yaml(view))
+        view = editing.view_of(services.database, team, services.edgar(services.source(edgar)).resolve(ticker))
+    emit(view, editing.as_yaml(view))
 
 
 @app.command("list")
 def list_views(team: Team = "default") -> None:
     """List the companies on which you have a view."""
-    from perdure.equity.view import shelf
+    from perdure.equity.view import stored
 
     with opened() as services, services.database.read() as connection:
-        found = shelf.listing(connection, team)
+        found = stored.listing(connection, team)
     rows = (
         (each.ticker, len(each.thesis), ", ".join(each.estimates), len(each.questions), len(each.alerts))
         for each in found
@@ -46,10 +46,10 @@ def import_file(
     team: Team = "default",
 ) -> None:
     """Replace the views of the companies in a file."""
-    from perdure.control import views
+    from perdure.equity.view import editing
 
     with opened() as services:
-        found = views.import_file(services.database, services.edgar(services.source(edgar)), team, file)
+        found = editing.import_file(services.database, services.edgar(services.source(edgar)), team, file)
     emit(found, f"Stored your view of {', '.join(view.ticker for view in found)}.")
 
 
@@ -79,11 +79,11 @@ def estimate(
     team: Team = "default",
 ) -> None:
     """Set estimates, such as revenue=124bn eps=2.35."""
-    from perdure.control import views
+    from perdure.equity.view import editing
 
     def edit(fields: dict[str, Any]) -> None:
         for figure in figures:
-            views.set_estimate(fields, period, figure)
+            editing.set_estimate(fields, period, figure)
 
     _change(ticker, edgar, team, edit)
 
@@ -108,8 +108,8 @@ def prices(
     team: Team = "default",
 ) -> None:
     """Say where notes read the company's prices from."""
-    from perdure.control.views import located
     from perdure.equity.market.sources import closes_at
+    from perdure.equity.view.editing import located
 
     where = located(location, Path()) if location.strip() else None
     if where:
@@ -126,7 +126,7 @@ def feed(
     team: Team = "default",
 ) -> None:
     """Add an RSS or Atom feed of news on the company."""
-    from perdure.control.views import located
+    from perdure.equity.view.editing import located
 
     _change(ticker, edgar, team, _adding("feeds", located(location, Path())))
 
@@ -134,9 +134,9 @@ def feed(
 @app.command()
 def drop(ticker: Ticker, words: str, edgar: Edgar = None, team: Team = "default") -> None:
     """Remove the one point, question, alert or feed that holds these words."""
-    from perdure.control import views
+    from perdure.equity.view import editing
 
-    _change(ticker, edgar, team, lambda fields: views.drop(fields, words))
+    _change(ticker, edgar, team, lambda fields: editing.drop(fields, words))
 
 
 def _adding(name: str, text: str) -> Callable[[dict[str, Any]], None]:
@@ -144,8 +144,8 @@ def _adding(name: str, text: str) -> Callable[[dict[str, Any]], None]:
 
 
 def _change(ticker: str, edgar: str | None, team: str, edit: Callable[[dict[str, Any]], None]) -> None:
-    from perdure.control import views
+    from perdure.equity.view import editing
 
     with opened() as services:
-        view = views.change(services.database, team, services.edgar(services.source(edgar)).resolve(ticker), edit)
-    emit(view, views.as_yaml(view))
+        view = editing.change(services.database, team, services.edgar(services.source(edgar)).resolve(ticker), edit)
+    emit(view, editing.as_yaml(view))

@@ -42,7 +42,7 @@ def add(tickers: Tickers, edgar: Edgar = None, team: Team = "default") -> None:
 @app.command("list")
 def list_companies(team: Team = "default") -> None:
     """List the companies."""
-    from perdure.control import watchlists
+    from perdure.equity import watchlists
 
     with opened() as services:
         companies = watchlists.stored(services.database, team)
@@ -54,7 +54,7 @@ def list_companies(team: Team = "default") -> None:
 @app.command()
 def remove(tickers: Tickers, team: Team = "default") -> None:
     """Remove companies. Their notes stay."""
-    from perdure.control import watchlists
+    from perdure.equity import watchlists
 
     with opened() as services:
         companies = watchlists.remove(services.database, team, split(tickers))
@@ -73,7 +73,7 @@ def report(entries: Sequence["Entry"]) -> None:
 
 
 def _add(entries: Sequence["Entry"], edgar: str | None, team: str, *, replace: bool) -> list["Entry"]:
-    from perdure.control import watchlists
+    from perdure.equity import watchlists
 
     with opened() as services:
         found = watchlists.resolved(services.edgar(services.source(edgar)), entries)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from perdure.activities.casting import BUILT_IN
 from perdure.activities.stages import Answer, Relay
 from perdure.core.model import Frozen
+from perdure.engine.pipelines import BUILT_IN
 from perdure.personas import versions
 from perdure.store import checkpoints, runs
 from perdure.store.runs import Run

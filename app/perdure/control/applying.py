@@ -1,26 +1,29 @@
 """`perdure apply`: everything in the files takes effect, or nothing does."""
 
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import Connection
 
-from perdure.activities.casting import coverage_personas
 from perdure.activities.messages import COVERAGE
-from perdure.activities.services import Services
-from perdure.activities.toolbox import find_tool, tools_of
+from perdure.agents import registry
+from perdure.agents.cron import Schedule
+from perdure.agents.definition import FORMAT as AGENT_FORMAT
+from perdure.agents.definition import Agent, Folder
 from perdure.budget import operator_caps
-from perdure.control.agent_files import agent_in
 from perdure.core.errors import InputError, NewerFormatError
 from perdure.core.settings import FILE_NAME
-from perdure.core.spelling import suggest
+from perdure.core.text import suggest
 from perdure.core.yamlfile import Document, read_documents
+from perdure.engine.pipelines import coverage_personas
+from perdure.engine.services import Services
+from perdure.engine.toolbox import find_tool, tools_of
+from perdure.equity.watchlists import symbols_in
 from perdure.personas import versions
 from perdure.personas.persona import FORMAT as PERSONA_FORMAT
 from perdure.personas.persona import MAIN_MODEL, Persona
 from perdure.personas.versions import Change
-from perdure.triggers import roster
-from perdure.triggers.agent import FORMAT as AGENT_FORMAT
-from perdure.triggers.agent import Agent
 
 FORMATS = {"persona": PERSONA_FORMAT, "agent": AGENT_FORMAT}
 
@@ -59,7 +62,7 @@ def _save(connection: Connection, team: str, found: Persona | Agent, document: D
     if isinstance(found, Persona):
         change = versions.save(connection, team, found, document.path.name)
     else:
-        change = roster.save(connection, team, found)
+        change = registry.save(connection, team, found)
     held = operator_caps.in_force(connection, team, found.kind, found.name, found.budget).given()
     differing = {name: cap for name, cap in held.items() if cap != found.budget.given().get(name)}
     return change.model_copy(update={"operator_caps": differing})
@@ -115,3 +118,57 @@ def _problem_in(services: Services, persona: Persona) -> tuple[list[str | int], 
         if model not in (None, MAIN_MODEL, *services.settings.llms):
             return [key], f"No model `{model}` is declared under `llms`. {suggest(str(model), services.settings.llms)}"
     return None
+
+
+def agent_in(services: Services, document: Document, personas: Collection[str]) -> Agent:
+    agent, folder = document.validate(Agent), document.path.resolve().parent
+    is_coverage = agent.pipeline == (COVERAGE,)
+
+    @contextmanager
+    def at(*location: str | int) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{document.where(location)}: {error}") from None
+
+    def absolute(path: str) -> str:
+        return path if "://" in path else str(folder / Path(path).expanduser())
+
+    for index, name in enumerate(() if is_coverage else agent.pipeline):
+        with at("pipeline", index):
+            if name not in personas:
+                hint = (
+                    "It is a whole pipeline, and stands alone."
+                    if name == COVERAGE
+                    else suggest(name, [*personas, COVERAGE])
+                )
+                raise InputError(f"There is no persona `{name}`. {hint}")
+    for index, trigger in enumerate(agent.triggers):
+        with at("triggers", index):
+            if isinstance(trigger, Schedule):
+                trigger.check()
+    with at("watchlist"):
+        subjects = [*agent.subjects, *(symbols_in(Path(absolute(agent.watchlist))) if agent.watchlist else ())]
+    edgar = agent.edgar and absolute(agent.edgar)
+    if agent.poll_seconds or (is_coverage and agent.schedules):
+        with at("subjects"):
+            if not subjects:
+                raise InputError("This agent needs companies to look at. Give it `subjects` or a `watchlist`.")
+        with at("edgar"):
+            services.edgar(services.source(edgar))
+    if is_coverage or agent.poll_seconds:
+        from perdure.equity.edgar.company import clean_symbol
+
+        with at("subjects"):
+            subjects = [clean_symbol(each) for each in subjects]
+    deliver = [
+        each.model_copy(update={"folder": absolute(each.folder)}) if isinstance(each, Folder) else each
+        for each in agent.deliver
+    ]
+    resolved = {
+        "subjects": tuple(dict.fromkeys(subjects)),
+        "watchlist": None,
+        "edgar": edgar,
+        "deliver": tuple(deliver),
+    }
+    return agent.model_copy(update=resolved)

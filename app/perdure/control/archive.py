@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-from perdure.activities.services import STORE_FILE
 from perdure.core.errors import DiskFullError, InputError, NewerFormatError
 from perdure.core.model import Frozen
+from perdure.engine.services import STORE_FILE
 from perdure.store.migrate import revisions
 
 FORMAT = 1

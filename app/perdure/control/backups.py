@@ -8,17 +8,17 @@ from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from perdure.activities.services import STORE_FILE
 from perdure.control import archive
-from perdure.control.carrying import Carried, carry_forward
+from perdure.control.carry_over import Carried, carry_forward
 from perdure.core import clock
 from perdure.core.errors import DiskFullError, InputError, NewerFormatError, SettingsError, UnavailableError
 from perdure.core.faults import fault_point
 from perdure.core.model import Frozen
 from perdure.core.settings import Settings
 from perdure.core.text import storable
+from perdure.engine.services import STORE_FILE
 from perdure.store.database import Database
-from perdure.store.sole import sole_use
+from perdure.store.files import exclusive_use
 
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -101,7 +101,7 @@ def restore(home: Path, file: Path, *, replace: bool) -> Restored:
                 each.rename(home / each.name)
         fault_point("restore:moved")
         # Into the file that is locked. Were it renamed over, a process that is starting would keep the old one.
-        restored.backup(live or stack.enter_context(sole_use(store)))
+        restored.backup(live or stack.enter_context(exclusive_use(store)))
     _sync(home)
     return Restored(
         home=home,
@@ -139,7 +139,7 @@ def _if_sound(stack: ExitStack, store: Path) -> sqlite3.Connection | None:
         return None
     with ExitStack() as attempt:
         try:
-            live = attempt.enter_context(sole_use(store))
+            live = attempt.enter_context(exclusive_use(store))
             if live.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
                 return None
         except sqlite3.DatabaseError as error:

@@ -5,26 +5,26 @@ from collections.abc import Mapping
 from pydantic import ValidationError
 from sqlalchemy import Connection
 
-from perdure.activities.casting import install_built_in
-from perdure.activities.services import Services
+from perdure.agents import registry
 from perdure.budget import operator_caps, reports
 from perdure.budget.caps import RUN_DEFAULTS, Budget
 from perdure.budget.halts import is_halted
-from perdure.budget.reports import Grouping, Spend, Standing
+from perdure.budget.reports import CapUsage, Grouping, Spend
 from perdure.core.clock import today
 from perdure.core.errors import InputError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.yamlfile import explain_all
+from perdure.engine.pipelines import install_built_in
+from perdure.engine.services import Services
 from perdure.personas import versions
 from perdure.store import runs, teams
-from perdure.triggers import roster
 
 
 class BudgetReport(Frozen):
     team: str
     halted: bool
-    caps: list[Standing]
+    caps: list[CapUsage]
     by: str | None
     # This month's.
     spend: dict[str, Spend]
@@ -33,14 +33,14 @@ class BudgetReport(Frozen):
 def budget_report(services: Services, team: str, by: Grouping | None) -> BudgetReport:
     """With no `by`, only the caps."""
     with services.database.read() as connection:
-        caps = reports.standings(
+        caps = reports.cap_usage(
             connection, team, "team", team, Budget.model_validate(teams.get(connection, team).caps)
         )
         for name in versions.names(connection, team):
-            caps += reports.standings(connection, team, "persona", name, versions.budget_of(connection, team, name))
-        for each in roster.listing(connection, team):
-            caps += reports.standings(
-                connection, team, "agent", each.name, roster.budget_of(connection, team, each.name)
+            caps += reports.cap_usage(connection, team, "persona", name, versions.budget_of(connection, team, name))
+        for each in registry.listing(connection, team):
+            caps += reports.cap_usage(
+                connection, team, "agent", each.name, registry.budget_of(connection, team, each.name)
             )
         spend = reports.spend_by(connection, team, by, since=today().replace(day=1)) if by else {}
         return BudgetReport(team=team, halted=is_halted(connection, team), caps=caps, by=by, spend=spend)
@@ -73,9 +73,9 @@ def set_caps(
             operator_caps.put(connection, team, "persona", persona, changes, defined)
             budget = versions.budget_of(connection, team, persona)
         elif agent is not None:
-            defined = roster.get(connection, team, agent).agent.budget
+            defined = registry.get(connection, team, agent).agent.budget
             operator_caps.put(connection, team, "agent", agent, changes, defined)
-            budget = roster.budget_of(connection, team, agent)
+            budget = registry.budget_of(connection, team, agent)
         elif run_id is not None:
             if not changes.given().keys() <= RUN_DEFAULTS.given().keys():
                 raise InputError("A run has only the caps that end in `-per-run`.")
@@ -100,9 +100,9 @@ def unset_caps(services: Services, team: str, *, persona: str | None = None, age
             versions.get(connection, team, persona)
             operator_caps.unset(connection, team, "persona", persona)
             return versions.budget_of(connection, team, persona)
-        enrolled = roster.get(connection, team, agent or "")
-        operator_caps.unset(connection, team, "agent", enrolled.name)
-        return enrolled.agent.budget
+        stored = registry.get(connection, team, agent or "")
+        operator_caps.unset(connection, team, "agent", stored.name)
+        return stored.agent.budget
 
 
 def _wake(connection: Connection, team: str, persona: str | None) -> None:

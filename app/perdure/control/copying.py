@@ -9,11 +9,11 @@ from typing import Any
 
 from sqlalchemy import Connection, MetaData, StaticPool, Table, create_engine, exc, func, select
 
-from perdure.activities.services import STORE_FILE
 from perdure.core.errors import InputError, RunError, SettingsError, UnavailableError
 from perdure.core.settings import Settings
+from perdure.engine.services import STORE_FILE
 from perdure.store.database import Database, allow_pauses, insert_new
-from perdure.store.sole import sole_use
+from perdure.store.files import exclusive_use
 
 _BATCH = 200
 _PAUSE_SECONDS = 120
@@ -27,7 +27,7 @@ def copy_store(settings: Settings, url: str) -> dict[str, int]:
     if not url.startswith("postgres"):
         raise SettingsError("The store can be copied only to PostgreSQL. Give a URL that begins with postgresql://.")
     Database(file).close()  # Both must have this release's format.
-    with sole_use(file) as locked, closing(Database(url)) as database, database.write() as target:
+    with exclusive_use(file) as locked, closing(Database(url)) as database, database.write() as target:
         allow_pauses(target, _PAUSE_SECONDS)
         with create_engine("sqlite://", creator=lambda: locked, poolclass=StaticPool).connect() as source:
             # Reflected, so that no table is missed for want of an import.

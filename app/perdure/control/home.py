@@ -4,11 +4,11 @@ import json
 import re
 from pathlib import Path
 
-from perdure.activities.services import Services
 from perdure.core.errors import InputError
 from perdure.core.files import read_text, write_atomically
 from perdure.core.settings import FILE_NAME, default_home, load_settings
 from perdure.core.yamlfile import MAX_BYTES
+from perdure.engine.services import Services
 
 _TEMPLATE = """\
 # Perdure's settings. Each can be overridden by a variable: edgar_contact by PERDURE_EDGAR_CONTACT, and so on.

@@ -4,10 +4,8 @@ from datetime import date
 
 from sqlalchemy import Connection, delete, func, select
 
-from perdure.activities.casting import BUILT_IN
 from perdure.activities.maintenance import ARCHIVIST, lessons_due, routed_memory, summarisable
 from perdure.activities.maintenance_messages import CONSOLIDATION, MIGRATION
-from perdure.activities.services import Services
 from perdure.budget.accounts import Payer
 from perdure.budget.caps import UNLIMITED, Budget
 from perdure.control.steering import adopt
@@ -16,7 +14,9 @@ from perdure.core.errors import InputError, SettingsError, UnavailableError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import expand
-from perdure.core.spelling import suggest
+from perdure.core.text import suggest
+from perdure.engine.pipelines import BUILT_IN
+from perdure.engine.services import Services
 from perdure.memory import routing
 from perdure.memory.config import place_of
 from perdure.memory.consolidation import planning

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from perdure.activities.casting import cast, pipeline_name
 from perdure.activities.messages import COVERAGE
-from perdure.activities.services import Services
 from perdure.control.applying import check_persona
-from perdure.control.starting import check_inputs, check_usable
 from perdure.core.errors import InputError
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.text import storable
+from perdure.engine.pipelines import cast, pipeline_name
+from perdure.engine.services import Services
+from perdure.engine.starting import check_inputs, check_usable
 from perdure.personas import bindings, versions
 from perdure.personas.persona import Persona
 from perdure.store import runs

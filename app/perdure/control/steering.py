@@ -4,20 +4,18 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from perdure.activities.aftermath import follow_up
 from perdure.activities.maintenance_messages import CONSOLIDATION, MIGRATION
-from perdure.activities.services import Services
 from perdure.activities.stages import has_last_word
-from perdure.control.retention import pruned_at
-from perdure.control.starting import check_inputs
+from perdure.agents.completion import follow_up
 from perdure.core.clock import now
 from perdure.core.errors import InputError, NotFoundError
-from perdure.core.spelling import suggest
-from perdure.core.text import storable
+from perdure.core.text import storable, suggest
+from perdure.engine.services import Services
+from perdure.engine.starting import check_inputs
 from perdure.memory.tombstones import run_was_erased
 from perdure.personas import versions
 from perdure.store import checkpoints, runs, signals, teams, workers
-from perdure.store.runs import UNFINISHED, Run, Stage
+from perdure.store.runs import UNFINISHED, Run, Stage, pruned_at
 
 # A queue that no worker serves, so the standing worker adopts whatever is put on it.
 UNCLAIMED = "unclaimed"

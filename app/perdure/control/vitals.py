@@ -7,8 +7,8 @@ from sqlalchemy import Connection, func, select
 from perdure.core.clock import now
 from perdure.core.model import Frozen
 from perdure.memory.upkeep_tables import erasures
+from perdure.store.agent_tables import agents, outbox, wakeups
 from perdure.store.tables import attempts, checkpoints, runs
-from perdure.triggers.tables import agents, outbox, wakeups
 
 
 class Vitals(Frozen):

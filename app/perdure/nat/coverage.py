@@ -30,12 +30,12 @@ class CoverageConfig(FunctionBaseConfig, name="perdure_coverage"):
 @register_function(config_type=CoverageConfig)
 async def perdure_coverage(config: CoverageConfig, _builder: Builder) -> AsyncIterator[FunctionInfo]:
     from perdure.activities.messages import COVERAGE
-    from perdure.activities.services import Services
-    from perdure.control.results import CoverageResult, results_of
-    from perdure.control.starting import check_pipeline, start_coverage
     from perdure.core.logs import configure_logs
     from perdure.core.settings import load_settings
-    from perdure.worker.host import blocking, hosting
+    from perdure.engine.results import CoverageResult, results_of
+    from perdure.engine.services import Services
+    from perdure.engine.starting import check_pipeline, start_coverage
+    from perdure.worker.runner import blocking, start_worker
 
     with closing(Services(load_settings(config.settings))) as services:
         configure_logs(services.settings)
@@ -48,7 +48,7 @@ async def perdure_coverage(config: CoverageConfig, _builder: Builder) -> AsyncIt
                 return f"{result.ticker} {result.status} (run {result.run_id}): {result.reason}"
             return Path(result.note).read_text(encoding="utf-8")
 
-        async with hosting(services) as host:
+        async with start_worker(services) as worker:
             # NAT makes the parameter's name the key of a request's body, and this is the one that its agents use.
             async def cover(input_message: str) -> str:
                 """Write a research note on each of these stock tickers, separated by commas or spaces."""
@@ -57,12 +57,12 @@ async def perdure_coverage(config: CoverageConfig, _builder: Builder) -> AsyncIt
                     return f"Give 1 to {MOST_TICKERS} tickers, separated by commas or spaces."
                 started = await blocking(
                     lambda: start_coverage(
-                        services, host.queue, symbols, source=source, as_of=config.as_of, team=config.team
+                        services, worker.queue, symbols, source=source, as_of=config.as_of, team=config.team
                     )
                 )
                 for run in started:  # All at once, so that they finish even if the caller hangs up.
-                    await host.start(run)
-                ended = await host.drive_all(started, AT_ONCE, lambda _run: None)
+                    await worker.start(run)
+                ended = await worker.drive_all(started, AT_ONCE, lambda _run: None)
                 results = await blocking(lambda: results_of(services, ended))
                 return "\n\n".join(told(each) for each in results if isinstance(each, CoverageResult))
 

@@ -5,11 +5,11 @@ import ipaddress
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from perdure.activities.services import Services
 from perdure.core.names import DEFAULT_TEAM
-from perdure.triggers import tokens
-from perdure.triggers.signatures import is_signed
-from perdure.triggers.tokens import Grant
+from perdure.delivery.signatures import is_signed
+from perdure.engine.services import Services
+from perdure.store import tokens
+from perdure.store.tokens import Grant
 
 
 def is_loopback(host: str) -> bool:

@@ -10,8 +10,8 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from perdure.activities.services import Services
 from perdure.core.errors import DeniedError, InputError, NotFoundError, PerdureError, SettingsError, UnavailableError
+from perdure.engine.services import Services
 from perdure.server import routes
 from perdure.server.access import Access
 from perdure.server.console import forms, pages

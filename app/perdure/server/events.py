@@ -6,13 +6,13 @@ import time
 
 from fastapi import APIRouter, HTTPException, Request
 
-from perdure.activities.services import Services
+from perdure.agents.events import Receipt
 from perdure.control.agents import send_event
 from perdure.core import tracing
+from perdure.core.cloudevents import STRUCTURED, from_http
+from perdure.engine.services import Services
 from perdure.server.access import Access
 from perdure.server.guards import permit
-from perdure.triggers.cloudevents import STRUCTURED, from_http
-from perdure.triggers.events import Receipt
 
 
 class Allowance:

@@ -9,10 +9,10 @@ from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from perdure.control.desk import Desk
+from perdure.control.team import TeamScope
+from perdure.core.cloudevents import MAX_BYTES
 from perdure.server.access import Access
-from perdure.triggers.cloudevents import MAX_BYTES
-from perdure.triggers.tokens import Grant
+from perdure.store.tokens import Grant
 
 TOKEN_COOKIE = "perdure_token"
 CSRF_COOKIE = "perdure_csrf"
@@ -79,22 +79,22 @@ async def check_form(request: Request) -> None:
         raise HTTPException(403, "This form has expired. Go back, reload the page and try again.")
 
 
-def _api_desk(request: Request) -> Desk:
+def _api_team(request: Request) -> TeamScope:
     grant = permit(request.app.state.access.by_headers(request.headers), request.method)
-    return _desk(request, grant)
+    return _team_of(request, grant)
 
 
-def _page_desk(request: Request) -> Desk:
+def _page_team(request: Request) -> TeamScope:
     access: Access = request.app.state.access
     grant = access.by_token(request.cookies.get(TOKEN_COOKIE, "")) or access.by_headers(request.headers)
     if grant is None:
         raise SignInNeeded
     request.state.grant = grant
-    return _desk(request, permit(grant, request.method))
+    return _team_of(request, permit(grant, request.method))
 
 
-def _desk(request: Request, grant: Grant) -> Desk:
-    return Desk(request.app.state.services, grant.team, erases=request.app.state.erases)
+def _team_of(request: Request, grant: Grant) -> TeamScope:
+    return TeamScope(request.app.state.services, grant.team, erases=request.app.state.erases)
 
 
 def _is_same_origin(headers: Headers) -> bool:
@@ -104,5 +104,5 @@ def _is_same_origin(headers: Headers) -> bool:
         return False
 
 
-ApiDesk = Annotated[Desk, Depends(_api_desk)]
-PageDesk = Annotated[Desk, Depends(_page_desk)]
+ApiTeam = Annotated[TeamScope, Depends(_api_team)]
+PageTeam = Annotated[TeamScope, Depends(_page_team)]

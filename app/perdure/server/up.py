@@ -8,16 +8,16 @@ from typing import Any
 
 from temporalio.service import RPCError
 
-from perdure.activities.services import Services
 from perdure.core.errors import InputError, UnavailableError
+from perdure.engine.services import Services
 from perdure.server.access import has_credentials, is_loopback
 from perdure.server.app import create_app
 from perdure.server.listening import Address, listen, serving, url_of
 from perdure.server.monitor import monitor_app
 from perdure.store.migrate import stored_revision
 from perdure.worker.duty import Duty
-from perdure.worker.host import Host, blocking
-from perdure.worker.standing import standing
+from perdure.worker.runner import Worker, blocking
+from perdure.worker.service import serve_queues
 
 PROBE_SECONDS = 2
 
@@ -26,7 +26,7 @@ class _Readiness:
     def __init__(self, services: Services) -> None:
         self._services = services
         self.phase: str | None = "starting"
-        self.host: Host | None = None
+        self.worker: Worker | None = None
 
     async def obstacle(self) -> str | None:
         if self.phase:
@@ -36,8 +36,8 @@ class _Readiness:
         except (UnavailableError, TimeoutError):
             return "the store does not answer"
         try:
-            if self.host:
-                await asyncio.wait_for(self.host.ping(), PROBE_SECONDS)
+            if self.worker:
+                await asyncio.wait_for(self.worker.ping(), PROBE_SECONDS)
         except (RPCError, TimeoutError):
             return "Temporal does not answer"
         return None
@@ -68,7 +68,7 @@ async def up(
             await stack.enter_async_context(serving(monitor_app(services.database, readiness.obstacle), probed))
             announce(f"Health and metrics are at {url_of(probed)}.")
         if duty:
-            readiness.host, working = await stack.enter_async_context(standing(services, nudged, duty))
+            readiness.worker, working = await stack.enter_async_context(serve_queues(services, nudged, duty))
             parts.append(working)
         if api and listener:
             app = create_app(services, api.host, nudged, erases=duty == "all")

@@ -13,17 +13,17 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from perdure.activities.messages import AgentRef
-from perdure.activities.waking import wakeable
+from perdure.agents import registry
+from perdure.agents.scheduler import wakeable
 from perdure.control.maintenance import due_consolidations
 from perdure.core.clock import now
 from perdure.core.errors import PerdureError
 from perdure.store import runs, teams, workers
 from perdure.store.runs import Run
 from perdure.store.workers import SHARED_QUEUE
-from perdure.triggers import roster
-from perdure.worker.host import Host, blocking, task_queue
-from perdure.workflows.acting import TASK_TIMEOUT, priority_of
+from perdure.worker.runner import Worker, blocking, task_queue
 from perdure.workflows.agent import AgentWorkflow
+from perdure.workflows.options import TASK_TIMEOUT, priority_of
 
 NUDGE_SECONDS = 0.25
 SWEEP_SECONDS = 1.0
@@ -58,9 +58,9 @@ async def every(seconds: float, work: Callable[[], Awaitable[None]], sooner: asy
 
 
 class Dispatcher:
-    def __init__(self, host: Host, nudged: asyncio.Event) -> None:
-        self._host = host
-        self._database = host.services.database
+    def __init__(self, worker: Worker, nudged: asyncio.Event) -> None:
+        self._worker = worker
+        self._database = worker.services.database
         self._nudged = nudged
         self._signalled: dict[tuple[str, str], tuple[int, float]] = {}
         self._begun: set[tuple[str, int]] = set()
@@ -86,18 +86,18 @@ class Dispatcher:
     async def adopt_runs(self) -> None:
         for run in await blocking(self._adopt):
             _log.info("resumed", run_id=run.id)
-            await self._host.start(run)
+            await self._worker.start(run)
 
     async def begin_stalled_runs(self) -> None:
         """An overloaded server can take minutes between creating a child workflow and running it."""
         old = [run for run in await blocking(self._shared_runs) if now() - run.updated_at > STALLED_AFTER]
         self._begun &= {(run.id, run.generation) for run in old}
         for run in (run for run in old if (run.id, run.generation) not in self._begun):
-            events = await self._host.history_length(run)
+            events = await self._worker.history_length(run)
             if events > 1:
                 self._begun.add((run.id, run.generation))
             elif fresh := (run if events == 0 else await blocking(partial(self._take, run))):
-                await self._host.start(fresh)
+                await self._worker.start(fresh)
 
     async def ensure_workflows(self) -> None:
         for team, name in await blocking(lambda: self._agents(every=True)):
@@ -105,18 +105,18 @@ class Dispatcher:
             await self._start_agent(team, name, signal=self._is_starting)
         self._is_starting = False
         for run in await blocking(self._shared_runs):
-            await self._host.start(run)
+            await self._worker.start(run)
 
     async def keep_memory(self) -> None:
-        for run in await blocking(lambda: due_consolidations(self._host.services, SHARED_QUEUE)):
-            await self._host.start(run)
+        for run in await blocking(lambda: due_consolidations(self._worker.services, SHARED_QUEUE)):
+            await self._worker.start(run)
 
     async def _start_agent(self, team: str, name: str, *, signal: bool) -> None:
-        await self._host.client.start_workflow(
+        await self._worker.client.start_workflow(
             AgentWorkflow.run,
             AgentRef(team=team, name=name),
-            id=f"agent/{self._host.store_id}/{team}/{name}",
-            task_queue=task_queue(self._host.store_id, SHARED_QUEUE),
+            id=f"agent/{self._worker.store_id}/{team}/{name}",
+            task_queue=task_queue(self._worker.store_id, SHARED_QUEUE),
             task_timeout=TASK_TIMEOUT,
             priority=priority_of(team),
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
@@ -125,7 +125,7 @@ class Dispatcher:
 
     def _agents(self, *, every: bool = False) -> dict[tuple[str, str], int]:
         with self._database.read() as connection:
-            return roster.nudged(connection, every=every)
+            return registry.nudged(connection, every=every)
 
     def _shared_runs(self) -> list[Run]:
         with self._database.read() as connection:

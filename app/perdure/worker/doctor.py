@@ -7,7 +7,6 @@ from contextlib import closing
 from functools import partial
 from typing import Literal
 
-from perdure.activities.services import Services
 from perdure.budget.accounts import Payer
 from perdure.budget.halts import is_halted
 from perdure.control.steering import interrupted
@@ -15,8 +14,9 @@ from perdure.core.errors import DiskFullError, PerdureError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import Settings
+from perdure.engine.services import Services
 from perdure.store.migrate import stored_revision
-from perdure.worker.host import hosting
+from perdure.worker.runner import start_worker
 
 LOW_DISK_BYTES = 100_000_000
 
@@ -70,7 +70,7 @@ def _disk(services: Services) -> tuple[State, str]:
 
 def _temporal(services: Services) -> tuple[State, str]:
     async def visit() -> None:
-        async with hosting(services):
+        async with start_worker(services):
             pass
 
     asyncio.run(visit())

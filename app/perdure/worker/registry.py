@@ -10,12 +10,12 @@ from perdure.activities.lifecycle import Lifecycle
 from perdure.activities.maintenance import Consolidation, Migration
 from perdure.activities.maintenance_messages import CONSOLIDATION, MIGRATION
 from perdure.activities.messages import COVERAGE
-from perdure.activities.services import Services
 from perdure.activities.stages import Stages
 from perdure.activities.tool_steps import ToolSteps
+from perdure.activities.upkeep import Chores
 from perdure.control import answering
+from perdure.engine.services import Services
 from perdure.store.workers import MAINTENANCE_QUEUE
-from perdure.worker.chores import Chores
 from perdure.workflows.agent import AgentWorkflow
 from perdure.workflows.coverage import CoverageWorkflow
 from perdure.workflows.maintenance import ConsolidationWorkflow, MigrationWorkflow

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy import update
 
-from perdure.budget.book import OPEN
+from perdure.budget.reservations import OPEN
 from perdure.core.errors import UnavailableError
 from perdure.store.database import Database
 from perdure.store.tables import attempts

@@ -10,10 +10,10 @@ from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
 
-from perdure.budget import book
-from perdure.budget.book import CapsOf, Claim, Reservation, State
+from perdure.budget import reservations
 from perdure.budget.leases import LEASE_SECONDS, Leases
 from perdure.budget.prices import Cost
+from perdure.budget.reservations import CapsOf, Claim, Reservation, State
 from perdure.core import metrics, tracing
 from perdure.core.errors import BudgetError, OutageError, PerdureError, UnavailableError
 from perdure.core.faults import fault_point
@@ -22,7 +22,7 @@ from perdure.core.threads import in_thread
 from perdure.store import approvals, fence, journal, runs, teams
 from perdure.store.database import Database
 from perdure.store.journal import Step, StepKey
-from perdure.store.ownership import ERASED
+from perdure.store.schema import ERASED
 
 T = TypeVar("T")
 
@@ -113,7 +113,9 @@ class Ledger:
                 fence.check(connection)
                 try:
                     lease, since = self._leases.seconds, done[1] if done else None
-                    if reservation := book.reserve(connection, team, claim, self._caps_of, lease, done_since=since):
+                    if reservation := reservations.reserve(
+                        connection, team, claim, self._caps_of, lease, done_since=since
+                    ):
                         return journal.record(connection, done[0]) if done else reservation
                 except BudgetError:
                     metrics.REFUSALS.labels(team.id).inc()
@@ -128,7 +130,7 @@ class Ledger:
         except Overdue as overdue:
             with self._database.write() as connection:
                 teams.lock(connection, reservation.claim.payer.team)
-                in_thread(partial(self._await_late, book.mark_overdue(connection, reservation), overdue.late))
+                in_thread(partial(self._await_late, reservations.mark_overdue(connection, reservation), overdue.late))
             raise
         except Exception as error:
             if isinstance(error, PerdureError) and error.unbilled:
@@ -154,7 +156,7 @@ class Ledger:
                     if not self._database.is_sqlite:
                         teams.lock(connection, reservation.claim.payer.team)
                     is_erased = fence.is_broken(connection)
-                    book.close(connection, reservation, state, cost, ERASED if error and is_erased else error)
+                    reservations.close(connection, reservation, state, cost, ERASED if error and is_erased else error)
                     kept = _record(connection, reservation.claim, step, is_erased) if step else None
             except OutageError:
                 # This result has been paid for and exists nowhere else, so it is held until the store is back.

@@ -7,8 +7,8 @@ from typing import Literal
 from sqlalchemy import Connection, case, func, select
 
 from perdure.budget.accounts import DEFAULTS, Holder, Unit, windows
-from perdure.budget.book import WARN_AT, used
 from perdure.budget.caps import Budget
+from perdure.budget.reservations import WARN_AT, used
 from perdure.core.clock import today
 from perdure.core.model import Frozen
 from perdure.core.money import Dollars, to_dollars
@@ -46,7 +46,7 @@ class Attempt(Frozen):
     created_at: datetime
 
 
-class Standing(Frozen):
+class CapUsage(Frozen):
     """One cap in its current window. `limit` is None where someone wrote `unlimited`."""
 
     holder: Holder
@@ -81,7 +81,7 @@ def attempts_of(connection: Connection, run_id: str, step: str | None = None) ->
     return [Attempt(usd=to_dollars(row.micros), **{name: row._mapping[name] for name in fields}) for row in rows]
 
 
-def standings(connection: Connection, team: str, holder: Holder, name: str, written: Budget) -> list[Standing]:
+def cap_usage(connection: Connection, team: str, holder: Holder, name: str, written: Budget) -> list[CapUsage]:
     budget, accounts = written.over(DEFAULTS[holder]), list(windows(holder, name, today()))
     taken = used(connection, team, accounts)
     units: tuple[Unit, ...] = ("usd", "tokens")
@@ -99,7 +99,7 @@ def standings(connection: Connection, team: str, holder: Holder, name: str, writ
                 "limit": budget.limit(account.cap_name(unit)),
                 "warning": limit is not None and amount > 0 and amount >= WARN_AT * limit,
             }
-            found.append(Standing.model_validate(standing))
+            found.append(CapUsage.model_validate(standing))
     return found
 
 

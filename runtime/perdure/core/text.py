@@ -1,6 +1,8 @@
-"""Text from outside, made safe to store and to show."""
+"""Text from outside: made safe to store and to show, and matched to the name that was meant."""
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -18,3 +20,13 @@ def printable(text: str) -> str:
 def one_line(text: str, width: int) -> str:
     line = " ".join(text[: width * 4].split())
     return line if len(line) <= width and len(text) <= width * 4 else line[: width - 3] + "..."
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists the first few."""
+    names = sorted(known)
+    if near := get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean `{near[0]}`?"
+    if not names:
+        return "There are none yet."
+    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from perdure.core.errors import InputError
 from perdure.core.files import read_text
-from perdure.core.spelling import suggest
+from perdure.core.text import suggest
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 30

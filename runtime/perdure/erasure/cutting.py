@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from perdure.memory import text
-from perdure.store.ownership import ERASED
+from perdure.store.schema import ERASED
 
 _PHRASE_WORDS = 4
 _LEAST_WORDS = 3

@@ -7,8 +7,8 @@ from sqlalchemy import Connection
 
 from perdure.erasure import tables
 from perdure.erasure.target import Target
-from perdure.store.ownership import ERASED
-from perdure.triggers.tables import outbox, rounds
+from perdure.store.agent_tables import outbox, rounds
+from perdure.store.schema import ERASED
 
 _NOTE = re.compile(r"`perdure notes show ([0-9a-f]{8})`\)$")
 

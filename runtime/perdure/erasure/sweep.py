@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, select, update
 
+from perdure.agents import registry
 from perdure.core.model import Frozen
 from perdure.erasure import files, readers, tables
 from perdure.erasure.cutting import Cutter, Shown, lines_in
@@ -17,12 +18,11 @@ from perdure.memory import tombstones
 from perdure.memory.backend import Lineage
 from perdure.memory.record import Record
 from perdure.store import runs
+from perdure.store.agent_tables import events, outbox, rounds, wakeups
 from perdure.store.notes import Note
-from perdure.store.ownership import ERASED
 from perdure.store.runs import UNFINISHED, Run
+from perdure.store.schema import ERASED
 from perdure.store.tables import attempts, notes
-from perdure.triggers import roster
-from perdure.triggers.tables import events, outbox, rounds, wakeups
 
 _THREAD_REACH = 100  # The most earlier exchanges that a persona can ask for.
 
@@ -134,7 +134,7 @@ class Sweep:
         if run.status in UNFINISHED:
             self._tally["cancelled_runs"] += 1
             runs.change(connection, run.id, status="cancelled", cause=None, wake_at=None)
-            roster.nudge(connection, run.team, run.agent or "")
+            registry.nudge(connection, run.team, run.agent or "")
         # A model chooses the names of the tools that it calls, real or not.
         connection.execute(update(attempts).filter_by(run_id=run.id, kind="tool").values(name=ERASED))
         for table, ownership in tables.declared():

@@ -5,8 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Table, and_, delete, select, update
 
-from perdure.store.columns import metadata
-from perdure.store.ownership import Ownership, ownership_of
+from perdure.store.schema import Ownership, metadata, ownership_of
 
 
 def declared() -> Iterator[tuple[Table, Ownership]]:

@@ -8,8 +8,8 @@ from perdure.memory import tombstones
 from perdure.memory.backend import Lineage
 from perdure.memory.record import Name, Phrase, Record, Scope, Subject, Ticker, Time
 from perdure.store import runs
+from perdure.store.agent_tables import events
 from perdure.store.runs import Run
-from perdure.triggers.tables import events
 
 
 class Target(Frozen):

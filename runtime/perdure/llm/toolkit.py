@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from perdure.core.errors import SettingsError
 from perdure.core.settings import Settings, expand
-from perdure.core.spelling import suggest
+from perdure.core.text import suggest
 from perdure.core.yamlfile import explain_all
 from perdure.llm.model import Model
 

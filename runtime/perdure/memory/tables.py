@@ -13,8 +13,7 @@ from sqlalchemy import (
     Text,
 )
 
-from perdure.store.columns import metadata
-from perdure.store.ownership import holds
+from perdure.store.schema import holds, metadata
 
 memories = Table(
     "memories",

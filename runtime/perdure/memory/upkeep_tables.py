@@ -2,8 +2,7 @@
 
 from sqlalchemy import JSON, Boolean, Column, Date, Index, Integer, String, Table, Text
 
-from perdure.store.columns import Instant, metadata
-from perdure.store.ownership import holds
+from perdure.store.schema import Instant, holds, metadata
 
 erasures = Table(
     "erasures",
@@ -15,7 +14,7 @@ erasures = Table(
     Column("counts", JSON, nullable=False),
     Column("begun_at", Instant, nullable=False),
     Column("finished_at", Instant),
-    info=holds(text=("target", "remains"), erased_by="perdure.control.erasure"),
+    info=holds(text=("target", "remains"), erased_by="perdure.erasure.forgetting"),
 )
 
 tombstones = Table(

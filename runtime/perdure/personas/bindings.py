@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from perdure.personas.persona import Persona
-from perdure.personas.references import Reference, is_importable, made_again
 from perdure.store.runs import Run
+from perdure.tools.references import Reference, is_importable, made_again
 
 # They belong to the process, so that a run which pauses under one client can go on under the next.
 _by_run: dict[str, Mapping[str, Persona]] = {}

@@ -9,7 +9,7 @@ from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.core.names import Name
 from perdure.memory.record import Retention, Weights
-from perdure.personas.references import Reference
+from perdure.tools.references import Reference
 
 FORMAT = 1
 MAIN_MODEL = "main"

@@ -15,7 +15,7 @@ from perdure.core.clock import now
 from perdure.core.errors import NewerFormatError, NotFoundError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
-from perdure.core.spelling import suggest
+from perdure.core.text import suggest
 from perdure.personas.persona import FORMAT, Persona
 from perdure.store import runs, teams
 from perdure.store.tables import personas

@@ -13,8 +13,8 @@ from perdure.core.errors import NotFoundError
 from perdure.core.files import write_atomically
 from perdure.core.model import Frozen
 from perdure.core.names import MAIN_BRANCH
-from perdure.store.columns import begins_with
 from perdure.store.database import upsert
+from perdure.store.schema import begins_with
 from perdure.store.tables import notes
 
 

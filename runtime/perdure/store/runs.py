@@ -14,8 +14,8 @@ from perdure.core.errors import InputError, NotFoundError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM, MAIN_BRANCH
 from perdure.store import fence, rows, teams
-from perdure.store.columns import begins_with
-from perdure.store.tables import runs
+from perdure.store.schema import begins_with
+from perdure.store.tables import pruned_runs, runs
 
 Status = Literal["running", "completed", "unchanged", "paused", "failed", "cancelled"]
 # Why a run paused or failed, which decides what makes it go on.
@@ -224,3 +224,8 @@ def _given(equal: dict[str, str | None]) -> dict[str, str]:
 
 def _all(connection: Connection, query: Select[Any], limit: int | None = None) -> list[Run]:
     return rows.valid(connection, query, lambda row: Run(**row._mapping), limit)
+
+
+def pruned_at(connection: Connection, run_id: str) -> datetime | None:
+    found: datetime | None = connection.scalar(select(pruned_runs.c.pruned_at).filter_by(run_id=run_id))
+    return found

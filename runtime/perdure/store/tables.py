@@ -14,8 +14,7 @@ from sqlalchemy import (
     Text,
 )
 
-from perdure.store.columns import Counter, Instant, metadata
-from perdure.store.ownership import ERASED, holds
+from perdure.store.schema import ERASED, Counter, Instant, holds, metadata
 
 # One row, made at first need. It keeps apart the workflows of stores that share a Temporal namespace.
 identity = Table(

@@ -12,8 +12,8 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
 
-from perdure.workflows.acting import TASK_TIMEOUT, Activity, Stopped, act, persist, priority_of
 from perdure.workflows.coverage import CoverageWorkflow
+from perdure.workflows.options import TASK_TIMEOUT, Activity, Stopped, act, persist, priority_of
 from perdure.workflows.pipeline import PipelineWorkflow
 
 with workflow.unsafe.imports_passed_through():

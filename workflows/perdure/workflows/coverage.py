@@ -2,8 +2,8 @@
 
 from temporalio import workflow
 
-from perdure.workflows.acting import Stopped, act, carry_out
 from perdure.workflows.loop import play
+from perdure.workflows.options import Stopped, act, carry_out
 
 with workflow.unsafe.imports_passed_through():
     from perdure.activities.coverage import Coverage

@@ -4,7 +4,7 @@ import asyncio
 
 from temporalio import workflow
 
-from perdure.workflows.acting import Stopped, act
+from perdure.workflows.options import Stopped, act
 
 with workflow.unsafe.imports_passed_through():
     from perdure.activities.messages import CallRef, Cursor, Decision, Outcome, RunRef, TurnRef

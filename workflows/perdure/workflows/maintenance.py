@@ -2,8 +2,8 @@
 
 from temporalio import workflow
 
-from perdure.workflows.acting import Activity, act, carry_out
 from perdure.workflows.loop import MAX_HISTORY_EVENTS
+from perdure.workflows.options import Activity, act, carry_out
 
 with workflow.unsafe.imports_passed_through():
     from perdure.activities.maintenance import Consolidation, Migration

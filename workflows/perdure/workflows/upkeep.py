@@ -1,19 +1,11 @@
 """Work that deletes. It has a task queue of its own, so that only the workers which serve it need the right to."""
 
-from typing import Literal
-
 from temporalio import workflow
 
-from perdure.workflows.acting import HEARTBEAT_TIMEOUT, LONGEST_STEP, RETRIES
+from perdure.workflows.options import HEARTBEAT_TIMEOUT, LONGEST_STEP, RETRIES
 
 with workflow.unsafe.imports_passed_through():
-    from perdure.core.model import Frozen
-
-Task = Literal["erase", "expire", "prune"]
-
-
-class Chore(Frozen):
-    task: Task
+    from perdure.activities.upkeep import Chore
 
 
 @workflow.defn(name="upkeep")

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from perdure.server.console.rendering import page
-from perdure.server.guards import TOKEN_COOKIE, PageDesk, check_form
+from perdure.server.guards import TOKEN_COOKIE, PageTeam, check_form
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(check_form)])
 
@@ -33,41 +33,41 @@ def sign_out() -> Response:
 
 
 @router.post("/agents/{name}/{action}")
-def steer_agent(desk: PageDesk, name: str, action: Literal["pause", "unpause", "trigger"]) -> Response:
+def steer_agent(team: PageTeam, name: str, action: Literal["pause", "unpause", "trigger"]) -> Response:
     if action == "trigger":
-        desk.trigger(name)
+        team.trigger(name)
     else:
-        desk.set_paused(name, paused=action == "pause")
+        team.set_paused(name, paused=action == "pause")
     return _see(f"/agents/{quote(name)}")
 
 
 @router.post("/runs/{run_id}/fork")
-def fork(desk: PageDesk, run_id: str, stage: Field, persona: Field = "") -> Response:
-    return _see(f"/runs/{desk.fork(run_id, stage, persona.split())}")
+def fork(team: PageTeam, run_id: str, stage: Field, persona: Field = "") -> Response:
+    return _see(f"/runs/{team.fork(run_id, stage, persona.split())}")
 
 
 @router.post("/runs/{run_id}/{action}")
-def steer_run(desk: PageDesk, run_id: str, action: Literal["resume", "cancel"]) -> Response:
-    (desk.resume if action == "resume" else desk.cancel)(run_id)
+def steer_run(team: PageTeam, run_id: str, action: Literal["resume", "cancel"]) -> Response:
+    (team.resume if action == "resume" else team.cancel)(run_id)
     return _see(f"/runs/{quote(run_id)}")
 
 
 @router.post("/approvals/{approval_id}")
 def decide(
-    desk: PageDesk, approval_id: str, decision: Annotated[Literal["approve", "reject"], Form()], comment: Field = ""
+    team: PageTeam, approval_id: str, decision: Annotated[Literal["approve", "reject"], Form()], comment: Field = ""
 ) -> Response:
-    return _see(f"/runs/{desk.decide(approval_id, approve=decision == 'approve', comment=comment).run_id}")
+    return _see(f"/runs/{team.decide(approval_id, approve=decision == 'approve', comment=comment).run_id}")
 
 
 @router.post("/memory/{key}/correct")
-def correct(desk: PageDesk, key: str, text: Field, user: Field = "") -> Response:
-    desk.correct_memory(key, text, user)
+def correct(team: PageTeam, key: str, text: Field, user: Field = "") -> Response:
+    team.correct_memory(key, text, user)
     return _see(f"/memory?{urlencode({'query': text[:200], 'user': user})}")
 
 
 @router.post("/memory/{key}/forget")
-def forget(request: Request, desk: PageDesk, key: str, user: Field = "") -> Response:
-    receipt = desk.forget_memory(key, user)
+def forget(request: Request, team: PageTeam, key: str, user: Field = "") -> Response:
+    receipt = team.forget_memory(key, user)
     return page(request, "forget", key=key, user=user, counts=receipt, erased=True, queued=not receipt.finished_at)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from perdure.budget.reports import Grouping
-from perdure.control.desk import PAGE
+from perdure.control.team import PAGE
 from perdure.equity.note.html import charts_html
 from perdure.server.console.rendering import page
-from perdure.server.guards import PageDesk
+from perdure.server.guards import PageTeam
 from perdure.store.runs import Status
 
 router = APIRouter(include_in_schema=False)
@@ -27,44 +27,44 @@ def sign_in(request: Request) -> Response:
 
 
 @router.get("/")
-def today(request: Request, desk: PageDesk) -> Response:
-    waiting: dict[str, Any] = {"approvals": desk.approvals(), "paused": desk.runs("paused"), "budget": desk.budget()}
-    return page(request, "today", digests=desk.digests(), agents=desk.agents(), **waiting)
+def today(request: Request, team: PageTeam) -> Response:
+    waiting: dict[str, Any] = {"approvals": team.approvals(), "paused": team.runs("paused"), "budget": team.budget()}
+    return page(request, "today", digests=team.digests(), agents=team.agents(), **waiting)
 
 
 @router.get("/companies")
-def companies(request: Request, desk: PageDesk) -> Response:
-    return page(request, "companies", companies=desk.companies())
+def companies(request: Request, team: PageTeam) -> Response:
+    return page(request, "companies", companies=team.companies())
 
 
 @router.get("/notes/{name}")
-def note(request: Request, desk: PageDesk, name: str, since: str | None = None) -> Response:
+def note(request: Request, team: PageTeam, name: str, since: str | None = None) -> Response:
     """`name` is a note's id, or a ticker for its latest."""
-    shown = desk.note(name)
-    changes = desk.compare(since, shown.id) if since else None
+    shown = team.note(name)
+    changes = team.compare(since, shown.id) if since else None
     charts = charts_html(shown.data["state"])
-    return page(request, "note", note=shown, others=desk.notes_on(shown.label), changes=changes, charts=charts)
+    return page(request, "note", note=shown, others=team.notes_on(shown.label), changes=changes, charts=charts)
 
 
 @router.get("/agents")
-def agents(request: Request, desk: PageDesk) -> Response:
-    return page(request, "agents", agents=desk.agents())
+def agents(request: Request, team: PageTeam) -> Response:
+    return page(request, "agents", agents=team.agents())
 
 
 @router.get("/agents/{name}")
-def agent(request: Request, desk: PageDesk, name: str) -> Response:
-    return page(request, "agent", agent=desk.agent(name))
+def agent(request: Request, team: PageTeam, name: str) -> Response:
+    return page(request, "agent", agent=team.agent(name))
 
 
 @router.get("/runs")
 def runs(
     request: Request,
-    desk: PageDesk,
+    team: PageTeam,
     status: Status | None = None,
     agent: str | None = None,
     before: datetime | None = None,
 ) -> Response:
-    found = desk.runs(status, agent, before)
+    found = team.runs(status, agent, before)
     older = (
         request.url.include_query_params(before=found[-1].created_at.isoformat()).query if len(found) == PAGE else None
     )
@@ -72,36 +72,36 @@ def runs(
 
 
 @router.get("/runs/{run_id}")
-def run(request: Request, desk: PageDesk, run_id: str, still: bool = False) -> Response:
-    return page(request, "run", run=desk.run(run_id), still=still)
+def run(request: Request, team: PageTeam, run_id: str, still: bool = False) -> Response:
+    return page(request, "run", run=team.run(run_id), still=still)
 
 
 @router.get("/spend")
-def spend(request: Request, desk: PageDesk, by: Grouping = "persona") -> Response:
-    return page(request, "spend", budget=desk.budget(by))
+def spend(request: Request, team: PageTeam, by: Grouping = "persona") -> Response:
+    return page(request, "spend", budget=team.budget(by))
 
 
 @router.get("/approvals")
-def approvals(request: Request, desk: PageDesk) -> Response:
-    return page(request, "approvals", approvals=desk.approvals())
+def approvals(request: Request, team: PageTeam) -> Response:
+    return page(request, "approvals", approvals=team.approvals())
 
 
 @router.get("/personas")
-def personas(request: Request, desk: PageDesk) -> Response:
-    return page(request, "personas", personas=desk.personas())
+def personas(request: Request, team: PageTeam) -> Response:
+    return page(request, "personas", personas=team.personas())
 
 
 @router.get("/personas/{name}")
-def persona(request: Request, desk: PageDesk, name: str) -> Response:
-    return page(request, "persona", name=name, versions=desk.persona_history(name))
+def persona(request: Request, team: PageTeam, name: str) -> Response:
+    return page(request, "persona", name=name, versions=team.persona_history(name))
 
 
 @router.get("/memory")
-def memory(request: Request, desk: PageDesk, query: str = "", user: str = "", history: bool = False) -> Response:
-    found = desk.search_memory(query, user, history=history) if query.strip() else None
+def memory(request: Request, team: PageTeam, query: str = "", user: str = "", history: bool = False) -> Response:
+    found = team.search_memory(query, user, history=history) if query.strip() else None
     return page(request, "memory", query=query, user=user, history=history, found=found)
 
 
 @router.get("/memory/{key}/forget")
-def forgetting(request: Request, desk: PageDesk, key: str, user: str = "") -> Response:
-    return page(request, "forget", key=key, user=user, counts=desk.preview_forgetting(key, user), erased=False)
+def forgetting(request: Request, team: PageTeam, key: str, user: str = "") -> Response:
+    return page(request, "forget", key=key, user=user, counts=team.preview_forgetting(key, user), erased=False)

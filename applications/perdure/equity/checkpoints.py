@@ -1,0 +1,226 @@
+"""What the stages of coverage hand to each other, and what a note leaves for the next."""
+
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from perdure.core.errors import NewerFormatError
+from perdure.core.model import Frozen
+from perdure.equity.edgar.company import Company
+from perdure.equity.edgar.filings import Filing
+from perdure.equity.figures.accounts import Accounts
+from perdure.equity.figures.calendar import Period
+from perdure.equity.figures.figure import Figure
+from perdure.equity.market.items import Article
+from perdure.equity.release.adjusted import Adjusted
+from perdure.equity.view.model import View
+
+FORMAT = 1
+Basis = Literal["preliminary", "reconciled", "filed"]
+
+
+class Versioned(Frozen):
+    format: int = FORMAT
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_newer(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and isinstance(found := fields.get("format"), int) and found > FORMAT:
+            raise NewerFormatError(f"A stored {cls.__name__}", found, FORMAT)
+        return fields
+
+
+class Assignment(Frozen):
+    run_id: str
+    team: str
+    agent: str | None = None
+    branch: str = "main"
+    symbol: str
+    as_of: date
+    inputs_digest: str
+    """Stands for the persona versions and the user's inputs: when it changes, a new note is due."""
+    view: View | None = None
+    sources: tuple[str, ...] = ()
+    """Functions that give prices or news, as `module:function`."""
+
+
+class PriorNote(Frozen):
+    id: str
+    known_at: date
+    fingerprint: str
+    state: dict[str, Any]
+
+
+class Remark(Frozen):
+    text: str
+    accessions: tuple[str, ...] = ()
+
+
+class Flag(Remark):
+    title: str
+    weight: float
+
+    @property
+    def key(self) -> str:
+        """The same from note to note, until a newer filing raises the flag."""
+        return f"{self.title}:{self.accessions[0]}"
+
+
+class Standing(Remark):
+    """How a point of the analyst's thesis stands."""
+
+    point: str
+    verdict: Literal["supported", "weakened", "untested"]
+    by_model: bool = False
+
+
+class Guided(Frozen):
+    """The revenue that the release before guided to."""
+
+    low: float
+    high: float
+    filed: date
+    accession: str
+
+
+class Market(Frozen):
+    remarks: tuple[Remark, ...] = ()
+    articles: tuple[Article, ...] = ()
+
+
+class Notice(Frozen):
+    """An Item 2.02 filing that gave no figures."""
+
+    filing: Filing
+    kind: Literal["other", "unreadable", "missing"]
+    title: str = ""
+    quotes: tuple[str, ...] = ()
+
+
+class Bar(Frozen):
+    label: str
+    value: float | None = None
+    text: str = "–"
+
+
+class Trend(Frozen):
+    title: str
+    bars: tuple[Bar, ...]
+
+
+class NoteState(Versioned):
+    """What the next run needs to know of a note."""
+
+    company: Company
+    as_of: date
+    fingerprint: str
+    basis: Basis
+    period: Period
+    accessions: tuple[str, ...]
+    """The filings whose facts it had."""
+    pending: tuple[str, ...]
+    """The later filings that it knew of."""
+    figures: list[Figure]
+    reconciliation: tuple[Remark, ...] = ()
+    awaiting_facts: bool = False
+    missing: tuple[str, ...] = ()
+    """Pending releases whose exhibits the source did not have."""
+    signals: dict[str, float] = Field(default_factory=dict)
+    """Changes on the year, for themes across companies."""
+    trends: tuple[Trend, ...] = ()
+    alarming: tuple[str, ...] = ()
+    """The red-flag filings that it knew of."""
+    flags: tuple[str, ...] = ()
+    """The keys of those that it showed."""
+    view: str = ""
+    """A digest of the analyst's view, if there was one."""
+    thesis: dict[str, str] = Field(default_factory=dict)
+    """The verdict on each point."""
+    verdicts: tuple[Standing, ...] = ()
+    """Those that a model gave."""
+
+
+class Research(Versioned):
+    company: Company
+    subject: str
+    fingerprint: str
+    unchanged: bool
+    basis: Basis
+    latest_figures: list[Figure]
+    accounts: Accounts | None = None
+    """This and the rest are left empty when nothing has changed."""
+    accessions: tuple[str, ...] = ()
+    new_filings: tuple[Filing, ...] = ()
+    """Those whose facts have arrived since the last note."""
+    pending: tuple[Filing, ...] = ()
+    """Listed, and newer than the accounts, but with no figures yet."""
+    findings: tuple[str, ...] = ()
+    """Keys in memory."""
+    prior: NoteState | None = None
+    guidance: tuple[Remark, ...] = ()
+    """In the exact words of the release."""
+    release: Filing | None = None
+    """The source of the latest quarter, if the basis is preliminary."""
+    doubts: tuple[Remark, ...] = ()
+    reconciliation: tuple[Remark, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    is_notice: bool = False
+    """The last of `notices` is the only news. The note will have no figures, so there is nothing to ask a model."""
+    alarming: tuple[Filing, ...] = ()
+    """Red-flag filings of the last year, and any since the last note."""
+    adjusted: tuple[Adjusted, ...] = ()
+    adjusted_in: str | None = None
+    guided: Guided | None = None
+    market: Market = Market()
+    view: View | None = None
+    """As it was when the run began, so that an edit cannot change a note half-way."""
+
+
+class Measure(Frozen):
+    """A growth rate, a margin or a trailing total."""
+
+    name: str
+    fiscal_label: str
+    value: float
+    formula: str
+
+
+class Point(Frozen):
+    """A change worth a reader's attention."""
+
+    topic: str
+    direction: Literal[-1, 0, 1]
+    score: float
+    title: str
+    text: str
+    evidence: tuple[str, ...]
+    """Keys of figures."""
+
+
+class Analysis(Versioned):
+    measures: tuple[Measure, ...]
+    points: tuple[Point, ...]
+    """The weightiest first."""
+    warnings: tuple[Remark, ...]
+    changes: tuple[Remark, ...]
+    """Since the last note."""
+    materiality: float
+    conclusions: tuple[str, ...]
+    """Keys in memory."""
+    flags: tuple[Flag, ...] = ()
+    alerts: tuple[Remark, ...] = ()
+    """The analyst's thresholds that are crossed."""
+    expectations: tuple[Remark, ...] = ()
+    """Results against the analyst's estimates and the company's guidance."""
+    cap_usage: tuple[Standing, ...] = ()
+
+
+class Draft(Versioned):
+    title: str
+    markdown: str
+    headline: str
+    materiality: float
+    state: dict[str, Any]
+    basis: Basis
+    figures: list[Figure]

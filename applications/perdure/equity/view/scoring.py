@@ -1,0 +1,144 @@
+"""Results against the analyst's tests, thresholds and estimates, and against the company's guidance."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from perdure.equity.analysis.panel import Panel
+from perdure.equity.checkpoints import Guided, Remark, Standing
+from perdure.equity.view.model import View
+from perdure.equity.view.terms import MARGINS, MEASURES, is_rate, number_in, threshold_in
+from perdure.equity.wording import capital, name_of, percent, points
+
+# A fourth quarter's EPS that is the year less nine months can be this far out.
+_ESTIMATE_ERROR = 0.04
+_MOST_CITED = 3
+
+
+class Actual(NamedTuple):
+    measure: str
+    value: float
+    text: str
+    accessions: tuple[str, ...]
+    estimate: bool
+
+    def is_near(self, other: float) -> bool:
+        return self.estimate and abs(self.value - other) <= max(0.015, _ESTIMATE_ERROR * abs(self.value))
+
+
+def cap_usage(panel: Panel, view: View) -> Iterator[Standing]:
+    """Of the points that have a test."""
+    for each in view.thesis:
+        if each.test:
+            holds, said = _tested(panel, each.test)
+            yield Standing(
+                point=each.point,
+                verdict="untested" if holds is None else "supported" if holds else "weakened",
+                text=f"Your test is {each.test}. {said.text}",
+                accessions=said.accessions,
+            )
+
+
+def alerts(panel: Panel, view: View) -> Iterator[tuple[bool, Remark]]:
+    """Each threshold that is crossed, as True, or that cannot be checked, as False."""
+    for test in view.alerts:
+        holds, said = _tested(panel, test)
+        if holds is not False:
+            text = f"Your alert {test} {'is triggered' if holds else 'could not be checked'}. {said.text}"
+            yield bool(holds), Remark(text=text, accessions=said.accessions)
+
+
+def against_estimates(panel: Panel, view: View) -> Iterator[Remark]:
+    year = panel.latest.label.partition(" ")[0]
+    for label in [panel.latest.label] + [year] * (panel.latest.quarter == 4):
+        for measure, typed in view.estimates.get(label, {}).items():
+            if actual := _actual(panel, measure if label == panel.latest.label else f"{measure}_ttm"):
+                said = f"{label} {_name(measure)} of {actual.text} {_gap(panel, actual, typed)}."
+                yield Remark(text=said, accessions=actual.accessions)
+            else:
+                yield Remark(text=f"There is no {label} {_name(measure)} here to set against your estimate of {typed}.")
+
+
+def against_guidance(panel: Panel, guided: Guided) -> Iterator[Remark]:
+    actual, middle = _actual(panel, "revenue"), (guided.low + guided.high) / 2
+    # So wide a gap is likelier to be another period's guidance, or a segment's.
+    if not (actual and middle / 1.5 < actual.value < middle * 1.5 and panel.accounts.currency == "USD"):
+        return
+    low, high = panel.units.money(guided.low), panel.units.money(guided.high)
+    where = "above" if actual.value > guided.high else "below" if actual.value < guided.low else "within"
+    text = f"Revenue of {actual.text} was {where} the company's guidance of {guided.filed}, "
+    if low == high:
+        text += f"{low}, by {percent(abs(actual.value / middle - 1))}."
+    else:
+        text += f"{low} to {high} ({percent(actual.value / middle - 1, signed=True)} on the midpoint)."
+    yield Remark(text=text, accessions=(*actual.accessions, guided.accession))
+
+
+def _tested(panel: Panel, test: str) -> tuple[bool | None, Remark]:
+    threshold = threshold_in(test)
+    name = _name(threshold.measure)
+    if (actual := _actual(panel, threshold.measure)) is None:
+        return None, Remark(text=f"The filings give no {name} for {panel.latest.label}.")
+    doubt = _doubt(panel, actual, threshold.value)
+    text = f"{capital(name)} was {actual.text} in {panel.latest.label}{f', but {doubt}' if doubt else ''}."
+    return None if doubt else threshold.holds(actual.value), Remark(text=text, accessions=actual.accessions)
+
+
+def _gap(panel: Panel, actual: Actual, typed: str) -> str:
+    expected = number_in(typed, actual.measure)
+    if doubt := _doubt(panel, actual, expected):
+        return f"is not compared with your estimate of {typed}: {doubt}"
+    if (shown := _shown(panel, actual.measure, expected)) == actual.text:
+        return "matched your estimate"
+    if is_rate(actual.measure):
+        size = points(actual.value, expected)
+    else:
+        size = _shown(panel, actual.measure, abs(actual.value - expected))
+        size += f" ({percent(abs(actual.value / expected - 1))})" if min(actual.value, expected) > 0 else ""
+    side = "above" if actual.value > expected else "below"
+    return f"was {'about ' * actual.estimate}{size} {side} your estimate of {shown}"
+
+
+def _doubt(panel: Panel, actual: Actual, given: float) -> str | None:
+    if actual.is_near(given):
+        return "this derived figure is too close to call"
+    if is_rate(actual.measure) or not (given and actual.value):
+        return None
+    ratio = abs(given / actual.value)
+    if actual.measure != "eps_diluted":
+        return "your figure seems to lack its scale, such as m or bn" if ratio < 0.002 else None
+    if any(abs(ratio / split.ratio - 1) < 0.25 < abs(ratio - 1) for split in panel.accounts.splits):
+        return "your figure seems to be from before the split"
+    return None
+
+
+def _actual(panel: Panel, measure: str) -> Actual | None:
+    metric, latest = _metric(measure), panel.latest
+    if measure in MARGINS:
+        value, periods = panel.ratio(metric, latest), [latest]
+    elif measure.endswith("_yoy"):
+        value, periods = panel.growth(metric), []
+    elif measure.endswith("_ttm"):
+        value = panel.trailing(metric, latest) if measure in MEASURES else None
+        periods = panel.twelve_months(latest)[::-1]
+    else:
+        value, periods = panel.value(metric, latest), [latest]
+    evidence = panel.evidence(metric, periods=periods)
+    estimate = any(panel.cited(key).estimate for key in evidence)
+    if value is None or (estimate and is_rate(measure)):
+        return None
+    text = "about " * estimate + _shown(panel, measure, value)
+    return Actual(measure, value, text, panel.accessions(evidence)[:_MOST_CITED], estimate)
+
+
+def _metric(measure: str) -> str:
+    return MARGINS.get(measure, measure.removesuffix("_yoy").removesuffix("_ttm"))
+
+
+def _shown(panel: Panel, measure: str, value: float) -> str:
+    return percent(value) if is_rate(measure) else panel.units.amount(_metric(measure), value)
+
+
+def _name(measure: str) -> str:
+    if measure.endswith(("_yoy", "_ttm")):
+        return name_of(_metric(measure)) + (" growth" if measure.endswith("_yoy") else " over twelve months")
+    return "GAAP " * (measure == "eps_diluted") + name_of(measure)

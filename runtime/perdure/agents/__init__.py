@@ -1,0 +1,1 @@
+"""Agents: what wakes them, and the runs that they start."""

@@ -1,0 +1,138 @@
+"""The stored agents.
+
+Whatever gives an agent something to do also nudges it, in the same transaction. `up` signals every agent that has
+nudges which it has not heard, so nothing is lost between the store and Temporal, and no writer needs a server.
+"""
+
+import json
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, insert, select, update
+
+from perdure.agents.definition import FORMAT, Agent
+from perdure.budget import operator_caps
+from perdure.budget.caps import Budget
+from perdure.core.clock import now
+from perdure.core.errors import InputError, NewerFormatError, NotFoundError
+from perdure.core.model import Frozen
+from perdure.core.text import suggest
+from perdure.personas.versions import Change, diff
+from perdure.store import rows, runs, teams
+from perdure.store.agent_tables import agents, rounds, wakeups
+
+
+class InvalidAgentError(InputError):
+    """An agent's row cannot be read."""
+
+
+class StoredAgent(Frozen):
+    team: str
+    agent: Agent
+    version: int
+    paused: bool
+    nudges: int
+    # Every tick up to this time has been dealt with.
+    ticked_until: datetime
+
+    @property
+    def name(self) -> str:
+        return self.agent.name
+
+
+def save(connection: Connection, team: str, agent: Agent) -> Change:
+    teams.lock(connection, team)
+    try:
+        old = find(connection, team, agent.name)
+    except InvalidAgentError:
+        old = None
+        connection.execute(delete(agents).filter_by(team=team, name=agent.name))
+    if old is None:
+        row = {"team": team, "name": agent.name, "version": 1, "definition": agent.definition(), "paused": False}
+        connection.execute(insert(agents), {**row, "nudges": 1, "heard": 0, "ticked_until": now(), "created_at": now()})
+        return Change(kind="agent", name=agent.name, action="created", version=1)
+    if old.agent.definition() == agent.definition():
+        return Change(kind="agent", name=agent.name, action="unchanged", version=old.version)
+    # A new schedule has missed nothing.
+    ticked_until = old.ticked_until if old.agent.schedules == agent.schedules else now()
+    nudge(
+        connection, team, agent.name, version=old.version + 1, definition=agent.definition(), ticked_until=ticked_until
+    )
+    if old.agent.budget != agent.budget:
+        runs.wake(connection, team=team, agent=agent.name)
+    changes = diff(old.agent.definition(), agent.definition())
+    return Change(kind="agent", name=agent.name, action="updated", version=old.version + 1, diff=changes)
+
+
+def find(connection: Connection, team: str, name: str) -> StoredAgent | None:
+    try:
+        row = connection.execute(select(agents).filter_by(team=team, name=name)).first()
+        return _enrolled(row) if row else None
+    except rows.INVALID:
+        raise InvalidAgentError(f"The stored agent {name} of team {team} is invalid. Apply its file again.") from None
+
+
+def get(connection: Connection, team: str, name: str) -> StoredAgent:
+    if found := find(connection, team, name):
+        return found
+    known = [each.name for each in listing(connection, team)]
+    raise NotFoundError(f"Team {team} has no agent `{name}`. {suggest(name, known)} `perdure apply FILE` adds one.")
+
+
+def listing(connection: Connection, team: str | None = None) -> list[StoredAgent]:
+    query = select(agents).order_by(agents.c.team, agents.c.name)
+    return rows.valid(connection, query.filter_by(team=team) if team else query, _enrolled)
+
+
+def budget_of(connection: Connection, team: str, name: str) -> Budget:
+    found = find(connection, team, name)
+    return operator_caps.over(connection, team, "agent", name, found.agent.budget if found else Budget())
+
+
+def nudge(connection: Connection, team: str, name: str, **changes: Any) -> None:
+    connection.execute(update(agents).filter_by(team=team, name=name).values(nudges=agents.c.nudges + 1, **changes))
+
+
+def hear(connection: Connection, stored: StoredAgent, ticked_until: datetime) -> None:
+    own = update(agents).filter_by(team=stored.team, name=stored.name)
+    connection.execute(own.values(heard=stored.nudges, ticked_until=ticked_until))
+
+
+def nudged(connection: Connection, *, every: bool = False) -> dict[tuple[str, str], int]:
+    """How many nudges each has heard, by team and name, for the agents that have more to hear or for `every` one."""
+    query = select(agents.c.team, agents.c.name, agents.c.heard)
+    found = connection.execute(query if every else query.where(agents.c.nudges > agents.c.heard))
+    return {(team, name): heard for team, name, heard in found}
+
+
+def set_paused(connection: Connection, team: str, name: str, *, paused: bool) -> None:
+    """Events wait while it is paused. Ticks pass, and are not missed ones."""
+    teams.lock(connection, team)
+    if get(connection, team, name).paused != paused:
+        nudge(connection, team, name, paused=paused, ticked_until=now())
+
+
+def remove(connection: Connection, team: str, name: str) -> None:
+    """Its unfinished runs are cancelled, since its caps go with it. Its workflow ends when it next wakes."""
+    teams.lock(connection, team)
+    get(connection, team, name)
+    for run in runs.listing(connection, team=team, agent=name, statuses=runs.UNFINISHED):
+        runs.change_if(connection, run, status="cancelled", cause=None, reason="Its agent was deleted.", wake_at=None)
+    connection.execute(delete(agents).filter_by(team=team, name=name))
+    operator_caps.unset(connection, team, "agent", name)
+    for table in (wakeups, rounds):
+        connection.execute(delete(table).filter_by(team=team, agent=name))
+
+
+def _enrolled(row: Row[Any]) -> StoredAgent:
+    if row.definition["format"] > FORMAT:
+        raise NewerFormatError(f"The agent {row.name}", row.definition["format"], FORMAT)
+    state = {name: row._mapping[name] for name in ("team", "version", "paused", "nudges", "ticked_until")}
+    return StoredAgent(agent=_parsed(json.dumps(row.definition)), **state)
+
+
+@lru_cache(maxsize=1024)
+def _parsed(definition: str) -> Agent:
+    """Every event is matched against every agent of its team, and checking a cron expression is not cheap."""
+    return Agent.model_validate_json(definition)

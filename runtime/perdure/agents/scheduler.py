@@ -1,0 +1,218 @@
+"""One turn of an agent, in one transaction: note the ticks that have passed, and give waiting wake-ups their runs."""
+
+import json
+import math
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+
+from sqlalchemy import Connection
+
+from perdure.agents import events, registry, rounds, ticks, wakeups
+from perdure.agents.registry import StoredAgent
+from perdure.agents.rounds import Round
+from perdure.agents.wakeups import Cause, Wakeup
+from perdure.budget import starts
+from perdure.core import metrics, tracing
+from perdure.core.clock import now, today
+from perdure.core.errors import InputError
+from perdure.core.keys import digest
+from perdure.core.names import MAIN_BRANCH
+from perdure.delivery import outbox
+from perdure.engine.pipelines import cast, pipeline_name
+from perdure.llm.messages import shorten
+from perdure.memory import tombstones
+from perdure.personas.conversation import quoted
+from perdure.store import approvals, journal, runs, signals
+from perdure.store.runs import Request, Run
+from perdure.store.workers import SHARED_QUEUE
+
+EVENT_TOKENS = 4000
+# Events beyond this much wait for the next run, so that none is folded into a prompt too long to read.
+FOLDED_CHARACTERS = 20_000
+
+_SHOWN: tuple[str, ...] = ("id", "type", "source", "subject", "time", "data")
+
+
+def next_tick(stored: StoredAgent, after: datetime) -> datetime | None:
+    """When the agent's next tick after `after` fires, jitter included."""
+    coming = []
+    for schedule in () if stored.paused else stored.agent.schedules:
+        delay = ticks.jitter(schedule, f"{stored.team}/{stored.name}")
+        coming += [tick + delay for tick in [next(schedule.ticks_after(after - delay), None)] if tick]
+    return min(coming, default=None)
+
+
+def note_ticks(connection: Connection, stored: StoredAgent, until: datetime) -> None:
+    for schedule in stored.agent.schedules:
+        delay = ticks.jitter(schedule, f"{stored.team}/{stored.name}")
+        due = ticks.due(schedule, stored.ticked_until - delay, until - delay)
+        for tick in due.fire:
+            is_past = tick != due.fire[-1]
+            wake_subjects(
+                connection, stored, "cron", tick, stored.agent.subjects, as_of=tick.date() if is_past else None
+            )
+        if due.missed:
+            key = digest(stored.team, stored.name, schedule.cron, stored.ticked_until)
+            miss = Wakeup(id=key, team=stored.team, agent=stored.name, cause="cron", state="missed", detail=due.missed)
+            wakeups.add(connection, [miss])
+            outbox.alert(connection, stored, key, f"{stored.name} missed its schedule", due.missed)
+
+
+def wake_subjects(
+    connection: Connection,
+    stored: StoredAgent,
+    cause: Cause,
+    at: datetime,
+    subjects: Sequence[str],
+    *,
+    as_of: date | None = None,
+) -> int:
+    """Today's coverage is a round: screened first, so that a quiet company gets no run, and closed by a digest."""
+    key = digest(stored.team, stored.name, cause, at.timestamp())
+    who = {"team": stored.team, "agent": stored.name}
+    is_round = stored.agent.is_coverage and as_of is None
+    if is_round:
+        rounds.begin(
+            connection, Round(id=key, **who, tick=at, deadline=now() + timedelta(seconds=stored.agent.digest_seconds))
+        )
+    screened = {"round": key, "state": "screening"} if is_round else {}
+    new = [
+        Wakeup(id=digest(key, each), **who, subject=each, cause=cause, as_of=as_of, due_at=at, **screened)
+        for each in subjects or [""]
+    ]
+    return wakeups.add(connection, new)
+
+
+def start_runs(connection: Connection, stored: StoredAgent, source: str | None) -> bool:
+    """Fill the agent's free slots. Returns whether events are being held back by `wakeups_per_hour`."""
+    agent, team = stored.agent, stored.team
+    running = _running(connection, team, agent.name)
+    busy = {run.subject or "" for run in running}
+    allowed = agent.wakeups_per_hour - wakeups.event_runs_since(
+        connection, team, agent.name, now() - timedelta(hours=1)
+    )
+    for _ in range(agent.concurrency - len(running)):
+        waiting = wakeups.next_to_run(connection, team, agent.name, busy=busy, with_events=allowed > 0)
+        if not waiting:
+            break
+        taken = _start(connection, stored, waiting, source)
+        busy.add(waiting[0].subject)
+        allowed -= any(each.cause == "event" for each in taken)
+    if allowed <= 0:
+        said = f"Events have started {agent.wakeups_per_hour} runs in an hour, its `wakeups_per_hour`. The rest wait."
+        outbox.alert(connection, stored, f"rate/{now():%Y-%m-%d %H}", f"{agent.name} is being woken too often", said)
+    return allowed <= 0
+
+
+def wakeable(connection: Connection, waiting: Sequence[Run]) -> list[Run]:
+    """The waiting runs that can all go on now, within their agents' limits."""
+    chosen = [run for run in waiting if run.woken_by is None]
+    for team, name in dict.fromkeys((run.team, run.woken_by) for run in waiting if run.woken_by):
+        try:
+            stored = registry.find(connection, team, name)
+        except InputError:
+            continue  # Its row cannot be read, which must keep no other agent's runs waiting.
+        busy = {run.subject for run in _running(connection, team, name)}
+        slots = stored.agent.concurrency if stored and not stored.paused else 0
+        for run in waiting:
+            if (run.team, run.woken_by) == (team, name) and run.subject not in busy and len(busy) < slots:
+                busy.add(run.subject)
+                chosen.append(run)
+    return chosen
+
+
+def is_replaceable(connection: Connection, run: Run) -> bool:
+    """Whether a new run could do this one's work without repeating an effect, or losing what a person gave it."""
+    if approvals.were_asked(connection, run.id) or signals.of_run(connection, run.id):
+        return False
+    calls = {step.key.label: step.result for step in journal.of_run(connection, run.id) if step.kind == "tool"}
+    return starts.tool_steps(connection, run.id) <= calls.keys() and all(each["read_only"] for each in calls.values())
+
+
+def _running(connection: Connection, team: str, agent: str) -> list[Run]:
+    return runs.listing(connection, team=team, agent=agent, branch=MAIN_BRANCH, statuses=["running"])
+
+
+def _start(connection: Connection, stored: StoredAgent, waiting: list[Wakeup], source: str | None) -> list[Wakeup]:
+    agent, first = stored.agent, waiting[0]
+    text, taken = _task(connection, stored, waiting, FOLDED_CHARACTERS)
+    if first.as_of is None and (inherited := _supersede(connection, stored, first, len(text))):
+        text, taken = _task(connection, stored, sorted([*inherited, *taken], key=lambda each: each.due_at), math.inf)
+    request = Request(
+        text=text,
+        as_of=first.as_of or (today() if stored.agent.is_coverage else None),
+        source=source,
+        depth=max(each.depth for each in taken),
+        backfill=first.cause == "backfill",
+    )
+    run = Run(
+        team=stored.team,
+        pipeline=pipeline_name(agent.pipeline),
+        stages=cast(connection, stored.team, agent.pipeline),
+        subject=first.subject or None,
+        request=request,
+        user=first.user,
+        agent=agent.name,
+        queue=SHARED_QUEUE,
+    )
+    lag = max((now() - first.due_at).total_seconds(), 0)
+    with tracing.span("wake-up", _traceparent(connection, first), cause=first.cause, lag=lag, folded=len(taken)):
+        runs.create(connection, run)
+    wakeups.change(connection, [each.id for each in taken], state="started", run_id=run.id)
+    if first.as_of is None:  # A past day's wake-up is late by design.
+        metrics.WAKEUP_LAG.observe(lag)
+    return taken
+
+
+def _traceparent(connection: Connection, wakeup: Wakeup) -> str | None:
+    envelopes = events.envelopes(connection, [wakeup.event]) if wakeup.event and tracing.is_on() else {}
+    return next(map(events.traceparent_of, envelopes.values()), None)
+
+
+def _supersede(connection: Connection, stored: StoredAgent, news: Wakeup, used: int) -> list[Wakeup]:
+    """Waiting never blocks news: end the subject's waiting runs, and return their events for the new run to take over.
+
+    A run is left to go on later if it cannot be replaced, or if its events would not fit beside the `used` characters
+    of the new ones.
+    """
+    inherited = []
+    for run in runs.waiting_on(connection, stored.team, stored.name, news.subject or None, news.user):
+        size = max(len(run.request.text) - len(stored.agent.input), 0)
+        fits = used + size <= FOLDED_CHARACTERS + len(stored.agent.input)
+        if not fits or run.request.backfill or not is_replaceable(connection, run):
+            continue
+        if runs.change_if(
+            connection, run, status="cancelled", cause=None, reason="Replaced by a newer run.", wake_at=None
+        ):
+            used += size
+            own = wakeups.listing(connection, run_id=run.id, cause="event")
+            tombstones.add_uses(connection, run.id, [each.event or "" for each in own], tombstones.IN_REQUEST)
+            inherited += own
+    return inherited
+
+
+def _task(connection: Connection, stored: StoredAgent, waiting: list[Wakeup], room: float) -> tuple[str, list[Wakeup]]:
+    """What a persona is asked, and the wake-ups that it covers."""
+    if stored.agent.is_coverage:
+        return "", waiting
+    envelopes = events.envelopes(connection, [each.event for each in waiting if each.event])
+    shown, taken = [], []
+    for wakeup in waiting:
+        if room <= 0:
+            break
+        taken.append(wakeup)
+        if envelope := envelopes.get(wakeup.event or ""):
+            event = {name: envelope[name] for name in _SHOWN if name in envelope}
+            data = json.dumps(event.get("data"), ensure_ascii=False)
+            shown.append(event if (short := shorten(data, EVENT_TOKENS)) == data else {**event, "data": short})
+            room -= len(json.dumps(shown[-1], ensure_ascii=False))
+    first = waiting[0]
+    parts = [
+        stored.agent.input.strip(),
+        f"Subject: {json.dumps(first.subject, ensure_ascii=False)}" * bool(first.subject),
+    ]
+    if first.cause != "event":
+        when = first.as_of or f"{first.due_at:%Y-%m-%d %H:%M} UTC"
+        parts.append(f"You were woken by {'a person' if first.cause == 'manual' else 'your schedule'}, for {when}.")
+    parts.append(quoted("These events woke you", shown) if shown else "")
+    return "\n\n".join(filter(None, parts)), taken

@@ -1,0 +1,1 @@
+"""The outbox, and the places that its messages go to."""

@@ -1,0 +1,94 @@
+"""Messages to deliver. Each is stored with the work that it reports, and is sent at least once under a stable key."""
+
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Select, func, select, update
+
+from perdure.agents.definition import Delivery, MessageKind
+from perdure.agents.registry import StoredAgent
+from perdure.core.clock import now
+from perdure.core.keys import digest
+from perdure.core.model import Frozen
+from perdure.store import rows
+from perdure.store.agent_tables import outbox
+from perdure.store.database import insert_new
+
+# Longer than a send can take, so that a message is claimed again only if its sender has died.
+CLAIM = timedelta(seconds=45)
+MOST_ATTEMPTS = 35  # About a day, with the pauses below.
+LONGEST_PAUSE_SECONDS = 3600
+ALERTS_PER_HOUR = 20
+
+
+class Message(Frozen):
+    id: str
+    team: str
+    agent: str
+    run_id: str | None = None
+    user: str | None = None
+    kind: MessageKind
+    title: str
+    body: str
+    depth: int = 0
+    target: Delivery
+    state: Literal["waiting", "sent", "failed"] = "waiting"
+    attempts: int = 0
+    error: str | None = None
+    next_at: datetime
+    created_at: datetime
+
+
+def post(
+    connection: Connection, stored: StoredAgent, kind: MessageKind, key: str, title: str, body: str, **about: Any
+) -> None:
+    """One message for each of the agent's targets that takes this kind. Posting the same `key` again adds none."""
+    common = {"team": stored.team, "agent": stored.name, "kind": kind, "title": title, "body": body, **about}
+    messages = [
+        Message(
+            id=digest(stored.team, stored.name, kind, key, target.model_dump()),
+            target=target,
+            next_at=now(),
+            created_at=now(),
+            **common,
+        )
+        for target in stored.agent.deliver
+        if kind in target.only
+    ]
+    insert_new(connection, outbox, [each.model_dump() for each in messages])
+
+
+def alert(connection: Connection, stored: StoredAgent, key: str, title: str, body: str, **about: Any) -> None:
+    """An outage that fails 500 runs should page once or twice, not 500 times."""
+    recent = select(func.count()).select_from(outbox).filter_by(team=stored.team, agent=stored.name, kind="alert")
+    sent = connection.scalar(recent.where(outbox.c.created_at > now() - timedelta(hours=1))) or 0
+    if sent >= ALERTS_PER_HOUR * sum("alert" in target.only for target in stored.agent.deliver):
+        key, title = f"{now():%Y-%m-%d %H}", f"{stored.name} has more alerts"
+        body = f"Alerts are limited to {ALERTS_PER_HOUR} an hour. `perdure runs list` shows the rest."
+    post(connection, stored, "alert", key, title, f"# {title}\n\n{body}\n", **about)
+
+
+def due(connection: Connection, limit: int) -> list[Message]:
+    waiting = select(outbox).where(outbox.c.state == "waiting", outbox.c.next_at <= now())
+    return _all(connection, waiting.order_by(outbox.c.next_at), limit)
+
+
+def claim(connection: Connection, message: Message) -> bool:
+    unclaimed = update(outbox).filter_by(id=message.id, attempts=message.attempts, state="waiting")
+    return connection.execute(unclaimed.values(attempts=message.attempts + 1, next_at=now() + CLAIM)).rowcount == 1
+
+
+def record(connection: Connection, message: Message, error: str | None) -> None:
+    """How the attempt that claimed `message` went."""
+    state = "sent" if error is None else "failed" if message.attempts + 1 >= MOST_ATTEMPTS else "waiting"
+    next_at = now() + timedelta(seconds=min(2**message.attempts, LONGEST_PAUSE_SECONDS))
+    connection.execute(update(outbox).filter_by(id=message.id).values(state=state, error=error, next_at=next_at))
+
+
+def troubled(connection: Connection, team: str, agent: str) -> list[Message]:
+    query = select(outbox).filter_by(team=team, agent=agent).where(outbox.c.error.is_not(None))
+    return _all(connection, query.order_by(outbox.c.created_at.desc()), 20)
+
+
+def _all(connection: Connection, query: Select[Any], limit: int) -> list[Message]:
+    return rows.valid(connection, query, lambda row: Message(**row._mapping), limit)

@@ -1,0 +1,110 @@
+"""Sends one message to one target, once."""
+
+import html
+import json
+import re
+import smtplib
+import ssl
+from email.message import EmailMessage
+from email.utils import format_datetime
+from pathlib import Path
+
+import httpx
+
+from perdure.agents.definition import Folder, Slack, Smtp, Webhook
+from perdure.core.cloudevents import STRUCTURED
+from perdure.core.errors import UnavailableError
+from perdure.core.files import write_atomically
+from perdure.core.settings import expand
+from perdure.core.text import one_line
+from perdure.delivery.outbox import Message
+from perdure.delivery.signatures import sign
+
+TIMEOUT_SECONDS = 10
+SLACK_CHARACTERS = 12_000
+
+
+def send(message: Message) -> None:
+    """Raises a PerdureError whose text holds no secret. A webhook's address is one, so it is never repeated."""
+    target = message.target
+    if isinstance(target, Folder):
+        write_atomically(file_of(message, target), message.body.encode())
+    elif isinstance(target, Webhook):
+        body = json.dumps(_as_event(message)).encode()
+        signed = sign(expand(target.secret, "secret"), message.id, body)
+        _post(
+            "The webhook",
+            expand(target.webhook, "webhook"),
+            body,
+            {"Content-Type": STRUCTURED, "Idempotency-Key": message.id, **signed},
+        )
+    elif isinstance(target, Slack):
+        body = json.dumps({"text": _for_slack(message.body), "unfurl_links": False}).encode()
+        _post("Slack", expand(target.slack, "slack"), body, {"Content-Type": "application/json"})
+    else:
+        _mail(message, target)
+
+
+def file_of(message: Message, target: Folder) -> Path:
+    return (
+        Path(target.folder) / f"{message.created_at:%Y-%m-%d-%H%M%S}-{message.agent}-{message.kind}-{message.id[:8]}.md"
+    )
+
+
+def _as_event(message: Message) -> dict[str, object]:
+    return {
+        "specversion": "1.0",
+        "id": message.id,
+        "source": f"perdure/agents/{message.agent}",
+        "type": f"dev.perdure.{message.kind}",
+        "time": message.created_at.isoformat(),
+        "perduredepth": message.depth + 1,
+        **({"perdureuser": message.user} if message.user else {}),
+        "data": {"team": message.team, "run_id": message.run_id, "title": message.title, "markdown": message.body},
+    }
+
+
+def _post(receiver: str, url: str, body: bytes, headers: dict[str, str]) -> None:
+    try:
+        with httpx.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT_SECONDS) as response:
+            status = response.status_code
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise UnavailableError(f"{receiver} cannot be reached ({type(error).__name__}). Check its address.") from None
+    if not 200 <= status < 300:
+        raise UnavailableError(f"{receiver} answered {status}. Check its address and its secret.")
+
+
+def _for_slack(markdown: str) -> str:
+    """Escaping comes first, so that no text can mention a channel or a person."""
+    text = html.escape(markdown[:SLACK_CHARACTERS], quote=False) + " [cut]" * (len(markdown) > SLACK_CHARACTERS)
+    text = re.sub(r"\[([^\[\]|\n]+)\]\((https://www\.sec\.gov/[^\s()|]+)\)", r"<\2|\1>", text)
+    return re.sub(r"^#+ (.*)$", r"*\1*", text.replace("**", "*"), flags=re.MULTILINE)
+
+
+def _mail(message: Message, target: Smtp) -> None:
+    mail = EmailMessage()
+    mail["From"], mail["To"], mail["Subject"] = target.sender, ", ".join(target.to), one_line(message.title, 200)
+    mail["Date"], mail["Message-ID"] = format_datetime(message.created_at), f"<{message.id}@perdure.invalid>"
+    mail.set_content(message.body, cte="quoted-printable")
+    try:
+        if target.security == "tls":
+            server: smtplib.SMTP = smtplib.SMTP_SSL(
+                target.smtp, target.port, timeout=TIMEOUT_SECONDS, context=ssl.create_default_context()
+            )
+        else:
+            server = smtplib.SMTP(target.smtp, target.port, timeout=TIMEOUT_SECONDS)
+        with server:
+            if target.security == "starttls":
+                server.starttls(context=ssl.create_default_context())
+            if target.username:
+                server.login(target.username, expand(target.password or "", "password"))
+            server.send_message(mail)
+    except (OSError, UnicodeError) as error:
+        said = (
+            f"answered {error.smtp_code}"
+            if isinstance(error, smtplib.SMTPResponseException)
+            else f"failed ({type(error).__name__})"
+        )
+        raise UnavailableError(
+            f"The mail server {target.smtp} {said}. Check its port, security and password."
+        ) from None

@@ -1,0 +1,1 @@
+"""Runs, their stages and their steps. It knows nothing of Temporal."""

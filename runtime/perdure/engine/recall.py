@@ -1,0 +1,185 @@
+"""A persona's memory policy: what it recalls before a stage, and what it keeps afterwards."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from perdure.budget.accounts import Payer
+from perdure.core.clock import end_of, start_of
+from perdure.core.errors import InputError
+from perdure.core.keys import digest
+from perdure.engine.file_tools import announcement
+from perdure.engine.services import Services, payer_of
+from perdure.llm.messages import shorten
+from perdure.memory import screening, selection, tombstones
+from perdure.memory.consolidation.reflection import LESSON_TAG
+from perdure.memory.record import Draft, Filter, Hit, Record, Scope, checked
+from perdure.memory.selection import Kind
+from perdure.memory.text import chunks
+from perdure.personas.conversation import quoted
+from perdure.personas.persona import MemoryPolicy
+from perdure.store import runs
+from perdure.store.runs import Run
+
+QUERY_CHARACTERS = 2000
+CAPTURED_CHARACTERS = 8000
+THREAD_TOKENS = 300
+LESSONS = 3
+CONFLICTS = 2
+
+
+def scope_of(run: Run, stage: str) -> Scope:
+    persona = run.stage(stage).persona
+    return Scope(team_id=run.team, user_id=run.user, agent_id=persona, subject_id=run.subject, branch=run.branch)
+
+
+def recall(services: Services, run: Run, stage: str, query: str, *, ticker: str | None = None) -> list[dict[str, Any]]:
+    policy = services.persona(run, stage).memory
+    hits = _search(services, run, stage, query, policy.recall or 5, ticker=ticker or None)
+    return _shown(services, run, [hit for hit in hits if LESSON_TAG not in hit.record.tags])
+
+
+def background(services: Services, run: Run, stage: str, query: str) -> list[str]:
+    """What the persona is told unasked: the thread so far, what bears on `query`, and its file stores."""
+    policy, parts = services.persona(run, stage).memory, []
+    if run.thread and policy.thread_runs:
+        with services.database.read() as connection:
+            earlier = runs.earlier_in_thread(connection, run, policy.thread_runs)
+        exchanges = [
+            {"asked": shorten(each.request.text, THREAD_TOKENS), "answered": shorten(str(each.output), THREAD_TOKENS)}
+            for each in earlier
+        ]
+        parts += [quoted("Earlier in this thread", exchanges)] if exchanges else []
+    if policy.recall and query.strip():
+        if found := recall(services, run, stage, query):
+            parts.append(quoted("What you remember", found))
+        learned = _search(services, run, stage, query, LESSONS, tags=(LESSON_TAG,))
+        if lessons := [hit for hit in learned if hit.record.origin == "computed" and not hit.stale]:
+            parts.append(quoted("Lessons from earlier runs", _shown(services, run, lessons)))
+    return [*parts, *announcement(services, run, stage)]
+
+
+def capture(services: Services, run: Run, stage: str, answer: str) -> None:
+    policy = services.persona(run, stage).memory
+    if not policy.capture:
+        return
+    memory, scope = services.memory(payer_of(run, stage)), scope_of(run, stage)
+    data = {selection.CAPTURED: True, selection.WRITE: digest(run.id, stage)}
+    common = {"is_shared": _shares(run, policy), "thread": run.thread, "data": data}
+    drafts = []
+    # What an event carries is nobody's word, and only the first stage is the one that was asked.
+    if stage == run.stages[0].name and run.agent is None:
+        drafts += [Draft(text=part, **_provenance(run), **common) for part in _parts(run.request.text)]
+    said = (_said(run, policy, part, "event", **common) for part in _parts(answer))
+    drafts += [each for each in said if each.importance]
+    memory.add(scope, selection.as_news(memory, scope, drafts))
+
+
+def write(
+    services: Services,
+    run: Run,
+    stage: str,
+    text: str,
+    *,
+    subject: str | None,
+    ticker: str | None,
+    kind: Kind,
+    key: str,
+) -> str:
+    memory, scope = services.memory(payer_of(run, stage)), scope_of(run, stage)
+    policy = services.persona(run, stage).memory
+    fields: dict[str, Any] = {"subject": subject or None, "ticker": ticker or None, "is_shared": _shares(run, policy)}
+    fields["data"] = {selection.WRITE: key}
+    fields["memory_type"] = "episodic" if kind == "event" else "semantic"
+    if len(text) > CAPTURED_CHARACTERS:
+        raise InputError(f"A memory has at most {CAPTURED_CHARACTERS:,} characters. Write it in parts.")
+    said = _said(run, policy, text, kind, **fields)
+    added = memory.add(scope, selection.as_news(memory, scope, [said]))
+    if not added.new:
+        return "An erasure keeps that out of memory, so it was not kept." if added.erased else "That is already known."
+    if why := screening.suspicion(said.text):
+        return f"That text {why}, so it is held for a person to review."
+    return "Remembered."
+
+
+def _search(services: Services, run: Run, stage: str, query: str, top_k: int, **conditions: Any) -> list[Hit]:
+    policy, as_of = services.persona(run, stage).memory, run.request.as_of
+    return services.memory(payer_of(run, stage)).search(
+        scope_of(run, stage),
+        query[:QUERY_CHARACTERS],
+        filter=checked(Filter, conditions | {"known_by": end_of(as_of) if as_of else None}, "The search"),
+        top_k=top_k,
+        weights=policy.weights,
+        max_tokens=policy.recall_tokens,
+        admit=lambda record: subjects_behind(services, record) <= {run.subject},
+    )
+
+
+def subjects_behind(services: Services, record: Record) -> set[str]:
+    """The subjects whose runs a record of format 1 came from, unless it was shared on purpose or is a user's.
+
+    That format did not name a subject, and a stored record is never changed.
+    """
+    if record.format > 1 or record.user_id or record.origin != "model":
+        return set()
+    if record.level:
+        sources = services.memory(Payer(team=record.team_id)).backend.get(record.team_id, record.derived_from)
+        return {subject for source in sources for subject in subjects_behind(services, source)}
+    with services.database.read() as connection:
+        writers = runs.listing(connection, id=record.run_id) if record.run_id else []
+    return {
+        writer.subject
+        for writer in writers
+        for stage in writer.stages
+        if writer.subject and stage.persona == record.agent_id
+        if not (record.is_shared and services.persona(writer, stage.name).memory.share)
+    }
+
+
+def _parts(said: str) -> list[str]:
+    """A long text is kept in pieces that are small enough to be recalled."""
+    pieces = [said] if len(said) <= CAPTURED_CHARACTERS else chunks(screening.redact(said))
+    return [piece for piece in pieces if piece.strip()]
+
+
+def _shares(run: Run, policy: MemoryPolicy) -> bool:
+    return policy.share and run.user is None
+
+
+def _shown(services: Services, run: Run, hits: Sequence[Hit]) -> list[dict[str, Any]]:
+    """The run is noted as a reader first, so an erasure either finds it or is found here."""
+    records = [each for hit in hits for each in (hit.record, *hit.conflicts)]
+    # A summary may be dissolved while its sources remain.
+    sources = [key for each in records if each.level for key in each.derived_from]
+    tombstones.note_use(services.database, run.id, [*(each.key for each in records), *sources])
+    erased = tombstones.barred(services.database, records)
+    hits = [hit for hit in hits if erased.isdisjoint(each.key for each in (hit.record, *hit.conflicts))]
+    return [
+        _cited(hit.record)
+        | ({"stale": "It rests on something that has since been replaced or corrected."} if hit.stale else {})
+        | ({"conflicts_with": [_cited(each) for each in hit.conflicts[:CONFLICTS]]} if hit.conflicts else {})
+        for hit in hits
+    ]
+
+
+def _cited(record: Record) -> dict[str, Any]:
+    return {
+        "text": record.text,
+        # With its time, so that the model can tell which of one day's statements came last.
+        "date": f"{record.known_at:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00"),
+        **({"true_from": f"{record.valid_from:%Y-%m-%d}"} if record.valid_from else {}),
+        "origin": record.origin,
+        "source": record.source,
+    }
+
+
+def _said(run: Run, policy: MemoryPolicy, text: str, kind: Kind, **fields: Any) -> Draft:
+    """Whatever a model says has a model's authority, even if it read it in a filing."""
+    text = screening.redact(text)
+    # From the end of the day, so that saying it again that day, or on a retry, is the same memory.
+    expires_at = selection.expiry(policy.retention, kind, text, end_of(run.request.as_of or run.created_at.date()))
+    fields |= {"text": text, "origin": "model", "importance": selection.importance(text), "expires_at": expires_at}
+    return checked(Draft, fields | _provenance(run), "The memory")
+
+
+def _provenance(run: Run) -> dict[str, Any]:
+    return {"known_at": start_of(run.request.as_of) if run.request.as_of else None, "run_id": run.id}

@@ -1,0 +1,172 @@
+"""Runs as commands, routes and the Python API report them."""
+
+from collections.abc import Sequence
+from datetime import date, datetime
+from typing import Any
+
+from perdure.activities.messages import COVERAGE
+from perdure.budget import reports
+from perdure.budget.reports import Attempt, Spend
+from perdure.core.clock import now
+from perdure.core.model import Frozen
+from perdure.core.money import Dollars
+from perdure.engine.services import Services
+from perdure.personas import versions
+from perdure.store import approvals, checkpoints, journal, notes, runs, workers
+from perdure.store.approvals import Approval
+from perdure.store.journal import Step
+from perdure.store.runs import Cause, Run, Stage, Status, pruned_at
+
+
+class Result(Frozen):
+    run_id: str
+    status: Status
+    reason: str | None
+    model_calls: int
+    usd: Dollars
+    tokens: int
+    # The last stage's answer: text, or JSON if its persona has an `output`.
+    output: Any
+    cause: Cause | None
+    # True of a `running` run whose worker is dead.
+    interrupted: bool
+    team: str
+    pipeline: str
+    subject: str | None
+    agent: str | None
+    personas: dict[str, int]
+    created_at: datetime
+
+
+class CoverageResult(Result):
+    ticker: str
+    as_of: date | None
+    note: str | None = None
+    headline: str | None = None
+    basis: str | None = None
+    figures: list[dict[str, Any]] = []
+
+
+class StepReport(Frozen):
+    stage: str
+    turn: int
+    call: int
+    kind: str
+    name: str
+    # A model call's messages and tools, or a tool call's arguments. None, like `reply`, until an attempt succeeds.
+    prompt: Any
+    reply: Any
+    input_tokens: int
+    output_tokens: int
+    usd: Dollars
+    attempts: list[Attempt]
+
+
+class RunReport(Result):
+    input: str
+    user: str | None
+    thread: str | None
+    forked_from: str | None
+    stages: tuple[Stage, ...]
+    # Personas that have changed since the run began, with their latest versions. The run keeps its own.
+    newer_personas: dict[str, int]
+    # True of a paused or failed run that a worker is about to take up.
+    resuming: bool
+    # When its checkpoints, prompts and replies were deleted for their age.
+    pruned_at: datetime | None
+    checkpoints: list[str]
+    approvals: list[Approval]
+    steps: list[StepReport]
+
+
+def summaries_of(services: Services, listed: Sequence[Run]) -> list[Result]:
+    with services.database.read() as connection:
+        spent = reports.spend_of_runs(connection, [run.id for run in listed])
+        living = workers.living_queues(connection)
+    return [Result(**_fields(run, spent.get(run.id, Spend()), living)) for run in listed]
+
+
+def results_of(services: Services, listed: Sequence[Run]) -> list[Result]:
+    """With each coverage run's note, whose file is written if it is missing."""
+    pairs = zip(listed, summaries_of(services, listed), strict=True)
+    return [_with_note(services, run, dict(each)) if run.pipeline == COVERAGE else each for run, each in pairs]
+
+
+def report_of(services: Services, run_id: str, team: str | None = None) -> RunReport:
+    with services.database.read() as connection:
+        run = runs.find(connection, run_id, team)
+        spend = reports.spend_of_runs(connection, [run.id]).get(run.id, Spend())
+        latest = {each.persona: versions.get(connection, run.team, each.persona).version for each in run.stages}
+        return RunReport(
+            **_fields(run, spend, workers.living_queues(connection)),
+            **run.model_dump(include={"user", "thread", "forked_from", "stages"}),
+            input=run.request.text,
+            resuming=run.status in ("paused", "failed") and run.wake_at is not None and run.wake_at <= now(),
+            newer_personas={
+                each.persona: latest[each.persona] for each in run.stages if latest[each.persona] > each.version
+            },
+            pruned_at=pruned_at(connection, run.id),
+            checkpoints=[name for name in checkpoints.names(connection, run.id) if not name.startswith("!")],
+            approvals=approvals.pending(connection, run_id=run.id),
+            steps=_steps(journal.of_run(connection, run.id), reports.attempts_of(connection, run.id)),
+        )
+
+
+def exit_status(results: Sequence[Result]) -> int:
+    if results and all(result.cause == "input" for result in results):
+        return 2
+    return 0 if all(result.status in ("completed", "unchanged") for result in results) else 1
+
+
+def _fields(run: Run, spend: Spend, living: set[str]) -> dict[str, Any]:
+    interrupted = run.status == "running" and run.queue not in living
+    return {
+        **run.model_dump(include={"status", "output", "cause", "team", "pipeline", "subject", "agent", "created_at"}),
+        **spend.model_dump(),
+        "run_id": run.id,
+        "reason": "Interrupted. `perdure resume` finishes it." if interrupted else run.reason,
+        "interrupted": interrupted,
+        "personas": {stage.persona: stage.version for stage in run.stages},
+    }
+
+
+def _with_note(services: Services, run: Run, fields: dict[str, Any]) -> CoverageResult:
+    with services.database.read() as connection:
+        note = notes.get(connection, run.output["note"]) if run.output else None
+    if note is None:
+        return CoverageResult(**fields, ticker=run.subject or "", as_of=run.request.as_of)
+    return CoverageResult(
+        **fields,
+        ticker=note.label,
+        as_of=run.request.as_of,
+        note=str(notes.export(note, services.settings.home)),
+        headline=note.headline,
+        basis=note.data["basis"],
+        figures=note.data["figures"],
+    )
+
+
+def _steps(journaled: Sequence[Step], attempts: Sequence[Attempt]) -> list[StepReport]:
+    by_label, tried = {step.key.label: step for step in journaled}, dict[str, list[Attempt]]()
+    for attempt in attempts:
+        if attempt.step:
+            tried.setdefault(attempt.step, []).append(attempt)
+    reported = []
+    for label, tries in tried.items():
+        step, (stage, turn, call) = by_label.get(label), label.rsplit("/", 2)
+        reported.append(
+            StepReport(
+                stage=stage,
+                turn=int(turn),
+                call=int(call),
+                kind=tries[-1].kind,
+                name=tries[-1].name,
+                prompt=step and step.request.get("prompt", step.request.get("arguments")),
+                reply=step and step.result,
+                input_tokens=sum(each.input_tokens for each in tries),
+                output_tokens=sum(each.output_tokens for each in tries),
+                usd=sum(each.usd for each in tries),
+                attempts=tries,
+            )
+        )
+    return reported

@@ -1,0 +1,155 @@
+"""Everything that one process works with, each part opened at first need."""
+
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sqlalchemy import Connection
+
+from perdure.agents import registry
+from perdure.budget.accounts import Holder, Payer
+from perdure.budget.caps import Budget
+from perdure.budget.ledger import Ledger
+from perdure.budget.prices import Cost, Tariff, tariff
+from perdure.budget.reservations import Claim
+from perdure.core import tracing
+from perdure.core.clock import now
+from perdure.core.errors import DiskFullError, SettingsError
+from perdure.core.settings import Settings, expand
+from perdure.llm.messages import Usage
+from perdure.llm.model import Model
+from perdure.llm.toolkit import Toolkit
+from perdure.personas import bindings, versions
+from perdure.personas.persona import Persona
+from perdure.store.database import Database
+from perdure.store.runs import Run
+
+if TYPE_CHECKING:
+    from perdure.equity.edgar.source import Edgar
+    from perdure.memory.service import Memory
+
+T = TypeVar("T")
+
+STORE_FILE = "perdure.db"
+
+
+class Services:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.opened_at = now()
+        self.database = _open_database(settings)
+        self.ledger = Ledger(self.database, _caps_of)
+        self._made: dict[tuple[object, ...], Any] = {}
+        self._making = threading.RLock()
+
+    def close(self) -> None:
+        self.database.close()
+        tracing.flush()
+
+    @cached_property
+    def toolkit(self) -> Toolkit:
+        return Toolkit(self.settings)
+
+    def model(self, name: str) -> tuple[Model, Tariff]:
+        def make() -> tuple[Model, Tariff]:
+            model = self.toolkit.model(name)
+            client, given = model.client, self.settings.prices.get(name)
+            listing = {"provider_id": client.provider_id, "provider_url": client.provider_url}
+            return model, tariff(name, client.model_name, given, **listing)
+
+        return self.once(("model", name), make)
+
+    def persona(self, run: Run, stage: str) -> Persona:
+        pin = run.stage(stage)
+
+        def load() -> Persona:
+            with self.database.read() as connection:
+                return versions.get(connection, run.team, pin.persona, pin.version).persona
+
+        return bindings.with_functions(self.once(("persona", run.team, pin.persona, pin.version), load), run, stage)
+
+    def memory(self, payer: Payer) -> "Memory":
+        """The memory, with its paid embeddings charged to `payer`."""
+
+        def meter(model: str, max_tokens: int, send: Callable[[], tuple[T, int]]) -> T:
+            prices = self.once(("embedder", model), lambda: self._embedding_tariff(model))
+
+            def work() -> tuple[T, Cost]:
+                result, tokens = send()
+                return result, prices.cost(Usage(input_tokens=tokens))
+
+            worst = prices.cost(Usage(input_tokens=max_tokens))
+            return self.ledger.spend(Claim(payer=payer, kind="embedding", name=model, worst=worst), work)
+
+        return self.once(("memory",), self._open_memory).metered(meter)
+
+    def source(self, given: str | None) -> str | None:
+        """Where filings come from, in a form that means the same from any folder. None is live EDGAR."""
+        location = given or self.settings.edgar
+        return str(Path(location).expanduser().resolve()) if location and "://" not in location else location
+
+    def edgar(self, location: str | None) -> "Edgar":
+        from perdure.equity.edgar.source import open_edgar
+
+        cache = self.settings.home / "cache" / "edgar"
+        contact = self.settings.edgar_contact
+        return self.once(
+            ("edgar", location), lambda: open_edgar(location, contact=contact, cache_dir=cache, database=self.database)
+        )
+
+    def once(self, key: tuple[object, ...], make: Callable[[], T]) -> T:
+        """What `make` returned the first time that it was given with `key`."""
+        if key not in self._made:
+            with self._making:
+                if key not in self._made:
+                    self._made[key] = make()
+        made: T = self._made[key]
+        return made
+
+    def _open_memory(self) -> "Memory":
+        from perdure.memory.config import open_memory
+
+        return open_memory(
+            expand(self.settings.memory.get("main"), "memory.main"),
+            database=self.database,
+            cache_dir=self.settings.home / "cache",
+            embedders=expand(self.settings.embedders, "embedders"),
+            local_model=self.settings.embedding_model,
+        )
+
+    def _embedding_tariff(self, model: str) -> Tariff:
+        declared = self.settings.embedders.items()
+        name = next((name for name, each in declared if model in (each.get("model_name"), each.get("model"))), model)
+        url = expand(self.settings.embedders.get(name, {}).get("base_url"), f"embedders.{name}")
+        is_titan = model.startswith("amazon.")
+        given = self.settings.prices.get(name) or self.settings.prices.get(model)
+        return tariff(
+            name, model, given, provider_id="aws" if is_titan else None, provider_url=None if is_titan else url
+        )
+
+
+def payer_of(run: Run, stage: str) -> Payer:
+    return Payer(team=run.team, run_id=run.id, persona=run.stage(stage).persona, agent=run.agent, subject=run.subject)
+
+
+def _caps_of(connection: Connection, payer: Payer) -> dict[Holder, Budget]:
+    written: dict[Holder, Budget] = {}
+    if payer.persona:
+        written["persona"] = versions.budget_of(connection, payer.team, payer.persona)
+    if payer.agent:
+        written["agent"] = registry.budget_of(connection, payer.team, payer.agent)
+    return written
+
+
+def _open_database(settings: Settings) -> Database:
+    try:
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        kind = DiskFullError if "space" in str(error.strerror) else SettingsError
+        raise kind(
+            f"Cannot use {settings.home} as the home: {error.strerror}. Mend that, or set PERDURE_HOME."
+        ) from None
+    location = settings.database_url.get_secret_value() if settings.database_url else settings.home / STORE_FILE
+    return Database(location, connections=settings.database_connections)

@@ -1,0 +1,134 @@
+"""Typed Python functions as tools."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, TypeVar, get_type_hints, overload
+
+from pydantic import BaseModel, ConfigDict, PydanticUserError, create_model
+
+from perdure.core.errors import InputError
+from perdure.llm.messages import ToolSpec
+from perdure.tools.nesting import inside_tool
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+DEFAULT_TIMEOUT_SECONDS = 300.0
+
+_OPTIONS = "__perdure_tool__"
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """Given to a tool that has a parameter of this type. It comes from the run, and the model cannot change it."""
+
+    run_id: str
+    team: str
+    user: str | None
+    stage: str
+    subject: str | None
+    as_of: date | None
+    key: str
+    """The same on every attempt at this call, and different for any other: an idempotency key."""
+    ask: Callable[[str], str]
+    """Put one question to the persona's model. The call is budgeted and journaled like any other."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    arguments: type[BaseModel]
+    call: Callable[[Any, ToolContext], object]
+    read_only: bool = False
+    idempotent: bool = False
+    short: bool = False
+    timeout: float = DEFAULT_TIMEOUT_SECONDS
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.read_only or self.idempotent
+
+    @property
+    def is_local(self) -> bool:
+        return self.short and self.read_only
+
+    def invoke(self, arguments: object, context: ToolContext) -> object:
+        with inside_tool(self.spec.name):
+            return self.call(arguments, context)
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(
+    *, read_only: bool = ..., idempotent: bool = ..., short: bool = ..., timeout: float = ...
+) -> Callable[[F], F]: ...
+def tool(
+    function: F | None = None,
+    /,
+    *,
+    read_only: bool = False,
+    idempotent: bool = False,
+    short: bool = False,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
+) -> F | Callable[[F], F]:
+    """Mark a function as a tool. Its name, docstring and annotations are what the model sees.
+
+    A tool is started once for each call. If its outcome is then unknown, as after a crash or `timeout` seconds, a
+    person decides whether to start it again. Declare it `read_only`, or `idempotent` if a second call with the same
+    `context.key` changes nothing more, and it is started again unasked.
+
+    A tool that is both `read_only` and `short` (well under a second) runs inside the worker without a round trip
+    to Temporal.
+    """
+
+    def mark(marked: F) -> F:
+        setattr(
+            marked, _OPTIONS, {"read_only": read_only, "idempotent": idempotent, "short": short, "timeout": timeout}
+        )
+        return marked
+
+    return mark(function) if function else mark
+
+
+def from_function(function: Callable[..., Any]) -> Tool:
+    """Errors never show the object itself, whose bound arguments may be secrets."""
+    name = getattr(function, "__name__", "")
+    try:
+        hints, parameters = get_type_hints(function, include_extras=True), inspect.signature(function).parameters
+    except NameError as error:
+        raise InputError(f"`{name}` cannot be a tool: {error}. Define its types at the top of its module.") from None
+    except (TypeError, ValueError):
+        raise InputError(
+            f"An object of type `{type(function).__name__}` cannot be a tool. Use a typed function or method, which "
+            "may call it."
+        ) from None
+    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    if not (name.isidentifier() and name.isascii()) or any(
+        each.name not in hints or each.kind not in named for each in parameters.values()
+    ):
+        raise InputError(
+            f"`{name}` cannot be a tool. Give it a name, and give each of its parameters a name and a type."
+        )
+    for_context = [each for each in parameters if hints[each] is ToolContext]
+    fields: dict[str, Any] = {
+        each.name: (hints[each.name], ... if each.default is each.empty else each.default)
+        for each in parameters.values()
+        if each.name not in for_context
+    }
+    try:
+        arguments = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+        schema = arguments.model_json_schema()
+    except PydanticUserError:
+        raise InputError(
+            f"`{name}` has a parameter that JSON cannot carry. Use plain types or pydantic models."
+        ) from None
+
+    def call(given: BaseModel, context: ToolContext) -> object:
+        result = function(**dict(given), **dict.fromkeys(for_context, context))
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+    spec = ToolSpec(name=name, description=inspect.getdoc(function) or name, parameters=schema)
+    return Tool(spec, arguments, call, **getattr(function, _OPTIONS, {}))

@@ -1,1 +1,0 @@
-"""What wakes an agent: schedules and events."""
