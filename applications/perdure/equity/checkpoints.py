@@ -213,7 +213,7 @@ class Analysis(Versioned):
     """The analyst's thresholds that are crossed."""
     expectations: tuple[Remark, ...] = ()
     """Results against the analyst's estimates and the company's guidance."""
-    cap_usage: tuple[Standing, ...] = ()
+    standings: tuple[Standing, ...] = ()
 
 
 class Draft(Versioned):

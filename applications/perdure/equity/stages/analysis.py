@@ -69,7 +69,7 @@ def analyse(memory: Memory, assignment: Assignment, research: Research) -> Analy
             *(scoring.against_estimates(panel, view) if view else ()),
             *(scoring.against_guidance(panel, research.guided) if research.guided else ()),
         ),
-        cap_usage=tuple(scoring.cap_usage(panel, view)) if view else (),
+        standings=tuple(scoring.standings(panel, view)) if view else (),
     )
 
 

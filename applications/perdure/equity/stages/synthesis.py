@@ -45,7 +45,7 @@ def synthesise(
     title = f"{company.name} ({company.ticker}): {panel.latest.label}{_marked(research)}"
     summary = _summary(panel)
     verdicts = standing_verdicts(research) | verdicts_in({} if setback else answers.get("synthesis"), research)[0]
-    cap_usage = [*(each.standing for each in verdicts.values()), *analysis.cap_usage]
+    standings = [*(each.standing for each in verdicts.values()), *analysis.standings]
     leading = analysis.points[:POINTS_IN_NOTE]
     is_grave = any(flag.weight >= GRAVE for flag in analysis.flags)
     blocks = [
@@ -64,7 +64,7 @@ def synthesise(
         _points(panel, leading, links),
         *sections.red_flags(() if is_grave else analysis.flags, leading, links),
         *sections.bullets("Against expectations", (sections.remark(each, links) for each in analysis.expectations)),
-        *sections.own_view(research, analysis.cap_usage, verdicts, links),
+        *sections.own_view(research, analysis.standings, verdicts, links),
         *_guidance(research, links),
         *sections.market(research.market, links),
         *_since(research, analysis, links),
@@ -80,7 +80,7 @@ def synthesise(
     ]
     blocks.append("\n".join(links.definitions()))
     headline = _headline(panel, research, analysis, summary)
-    return _draft(assignment, research, analysis, title, blocks, headline, cap_usage)
+    return _draft(assignment, research, analysis, title, blocks, headline, standings)
 
 
 def _notice(assignment: Assignment, research: Research, analysis: Analysis) -> Draft:
@@ -103,7 +103,7 @@ def _notice(assignment: Assignment, research: Research, analysis: Analysis) -> D
         title,
         blocks,
         summary_of(notice),
-        [*(each.standing for each in standing_verdicts(research).values()), *analysis.cap_usage],
+        [*(each.standing for each in standing_verdicts(research).values()), *analysis.standings],
     )
 
 
@@ -114,7 +114,7 @@ def _draft(
     title: str,
     blocks: list[str],
     headline: str,
-    cap_usage: Sequence[Standing],
+    standings: Sequence[Standing],
 ) -> Draft:
     panel = panel_of(research)
     later = [*research.pending, *(notice.filing for notice in research.notices), *filter(None, [research.release])]
@@ -135,8 +135,8 @@ def _draft(
         alarming=tuple(filing.accession for filing in research.alarming),
         flags=tuple(flag.key for flag in analysis.flags),
         view=digest_of(research.view),
-        thesis={each.point: each.verdict for each in cap_usage},
-        verdicts=tuple(each for each in cap_usage if each.by_model),
+        thesis={each.point: each.verdict for each in standings},
+        verdicts=tuple(each for each in standings if each.by_model),
     )
     return Draft(
         title=title,

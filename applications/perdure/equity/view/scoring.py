@@ -25,7 +25,7 @@ class Actual(NamedTuple):
         return self.estimate and abs(self.value - other) <= max(0.015, _ESTIMATE_ERROR * abs(self.value))
 
 
-def cap_usage(panel: Panel, view: View) -> Iterator[Standing]:
+def standings(panel: Panel, view: View) -> Iterator[Standing]:
     """Of the points that have a test."""
     for each in view.thesis:
         if each.test:
