@@ -5,7 +5,7 @@ from contextlib import closing
 import boto3
 import pytest
 
-from perdure.memory import backoff
+from perdure.core import waiting
 from perdure.memory.config import open_memory
 from perdure.store.database import Database
 from tests.support.embedding_server import EmbeddingServer
@@ -26,7 +26,7 @@ def vector_cache(tmp_path_factory):
 
 @pytest.fixture
 def no_waits(monkeypatch):
-    monkeypatch.setattr(backoff, "FIRST_WAIT", 0)
+    monkeypatch.setattr(waiting, "FIRST_WAIT", 0)
 
 
 @pytest.fixture

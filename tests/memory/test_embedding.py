@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 
+from perdure.core import waiting
 from perdure.core.errors import OutOfCreditError, RunError, SettingsError, UnavailableError
-from perdure.memory import backoff
 from perdure.memory.minilm import MiniLM
 from perdure.memory.record import Draft, Filter, Scope
 from tests.memory.conftest import S3
@@ -82,7 +82,7 @@ def test_a_request_that_may_have_been_charged_is_sent_once(hosted, embeddings, k
 
 
 def test_an_embedder_out_of_credit_is_unavailable_and_not_charged(hosted, embeddings, monkeypatch):
-    monkeypatch.setattr(backoff, "ATTEMPTS", 1)
+    monkeypatch.setattr(waiting, "ATTEMPTS", 1)
     ledger = Ledger()
     embeddings.faults.append(402)
     with pytest.raises(OutOfCreditError, match="Add credit"):

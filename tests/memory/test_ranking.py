@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from perdure.core import clock
+from perdure.llm.messages import estimate_tokens
 from perdure.memory.record import Draft, Filter, Scope, Weights
-from perdure.memory.text import estimate_tokens
 
 TEAM = Scope()
 

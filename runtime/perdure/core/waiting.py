@@ -3,10 +3,19 @@
 import time
 from collections.abc import Callable
 from email.utils import parsedate_to_datetime
+from typing import TypeVar
 
 import tenacity
 
 from perdure.core import clock
+from perdure.core.errors import UnavailableError
+
+T = TypeVar("T")
+
+# Enough for `retried` to ride out a few seconds of throttling. A longer outage is its caller's to wait for.
+ATTEMPTS = 6
+FIRST_WAIT = 0.15
+_LONGEST_WAIT = 5.0
 
 
 def backoff(failures: int, *, first: float, longest: float) -> float:
@@ -43,3 +52,18 @@ def wait_until(
         retry_error_callback=lambda _state: False,
     )
     return bool(polling(condition))
+
+
+def retried(call: Callable[[], T], *, when: Callable[[UnavailableError], bool]) -> T:
+    """The result of `call`, tried again while it raises an UnavailableError that `when` accepts.
+
+    A wait is at least the error's `retry_after`, within `_LONGEST_WAIT`. The last attempt's error is raised as it is.
+    """
+
+    def wait(state: tenacity.RetryCallState) -> float:
+        error = state.outcome.exception() if state.outcome else None
+        asked = getattr(error, "retry_after", None) or 0
+        return max(backoff(state.attempt_number, first=FIRST_WAIT, longest=_LONGEST_WAIT), min(asked, _LONGEST_WAIT))
+
+    retry = tenacity.retry_if_exception(lambda error: isinstance(error, UnavailableError) and when(error))
+    return tenacity.Retrying(retry=retry, stop=tenacity.stop_after_attempt(ATTEMPTS), wait=wait, reraise=True)(call)

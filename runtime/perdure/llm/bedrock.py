@@ -4,12 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import boto3
 from botocore import exceptions
-from botocore.config import Config
 
 from perdure.core.errors import SettingsError
 from perdure.core.metering import unbilled
+from perdure.llm.aws import aws_client
 from perdure.llm.client import http_failure, unanswered, unreachable
 from perdure.llm.messages import Message, Prompt, Reply, ToolCall, Usage
 
@@ -42,12 +41,16 @@ class Converse:
         self.max_tokens = max_tokens
         self.timeout = timeout
         self._inference = {"maxTokens": max_tokens, **sampling}
-        config = Config(
-            retries={"total_max_attempts": 1}, connect_timeout=10, read_timeout=timeout, max_pool_connections=100
-        )
         try:
-            session = boto3.Session(profile_name=profile, region_name=region)
-            self._client = session.client("bedrock-runtime", endpoint_url=base_url, config=config)
+            self._client = aws_client(
+                "bedrock-runtime",
+                region=region,
+                profile=profile,
+                endpoint_url=base_url,
+                connect_timeout=10,
+                read_timeout=timeout,
+                connections=100,
+            )
         except (exceptions.BotoCoreError, ValueError) as error:
             raise SettingsError(
                 f"Cannot use Bedrock for {model_name}: {error} Check `region_name`, `base_url` and the profile."

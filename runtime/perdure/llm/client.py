@@ -1,10 +1,9 @@
 """What a provider's client must do, and how its failures are told apart."""
 
 import re
-from email.utils import parsedate_to_datetime
 from typing import Any, Protocol
 
-from perdure.core.clock import now
+from perdure.core import waiting
 from perdure.core.errors import OutOfCreditError, PerdureError, RunError, UnavailableError
 from perdure.core.metering import unbilled
 from perdure.llm.messages import Prompt, Reply
@@ -55,10 +54,11 @@ def http_failure(model: str, status: int, detail: str, retry_after: str | None) 
     said = f"The model {model} answered {status}: {' '.join(detail.split())[:300].rstrip('.')}."
     if is_out_of_credit(status, detail):
         return OutOfCreditError(f"{said} Add credit to the account, then run `perdure resume`.")
+    pause = waiting.retry_after(retry_after)
     if status == 429:
-        return unbilled(ThrottledError(f"{said} Ask for a higher rate limit.", retry_after=_seconds(retry_after)))
+        return unbilled(ThrottledError(f"{said} Ask for a higher rate limit.", retry_after=pause))
     if status >= 500 or status in (408, 409, 424):
-        failure = UnavailableError(f"{said} Try again later.", retry_after=_seconds(retry_after))
+        failure = UnavailableError(f"{said} Try again later.", retry_after=pause)
         # Any other 5xx may come from a gateway that gave up on a call which the model went on to finish.
         return unbilled(failure) if status in (503, 529) else failure
     return unbilled(RunError(f"{said} {_REMEDIES.get(status, 'Check its entry under `llms`.')}"))
@@ -70,14 +70,3 @@ def unreachable(model: str) -> PerdureError:
 
 def unanswered(model: str, how: str) -> PerdureError:
     return UnavailableError(f"The model {model} {how}. The call is counted as spent. Try again later.")
-
-
-def _seconds(retry_after: str | None) -> float | None:
-    if not retry_after:
-        return None
-    if retry_after.replace(".", "", 1).isdecimal():
-        return float(retry_after)
-    try:
-        return max(0, (parsedate_to_datetime(retry_after) - now()).total_seconds())
-    except (ValueError, TypeError):
-        return None

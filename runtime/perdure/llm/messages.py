@@ -62,6 +62,7 @@ class Reply(Frozen):
 
 
 def estimate_tokens(text: str) -> int:
+    """Errs high for English prose, since figures and non-Latin scripts take more tokens."""
     return -(-len(text.encode(errors="replace")) // BYTES_PER_TOKEN)
 
 

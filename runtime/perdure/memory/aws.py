@@ -1,4 +1,4 @@
-"""boto3 clients on the standard credential chain, and their failures as Perdure's errors."""
+"""Calls to AWS on the standard credential chain, and their failures as Perdure's errors."""
 
 import threading
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from perdure.core import metrics
 from perdure.core.errors import DeniedError, OutageError, PerdureError, RunError, SettingsError
 from perdure.core.metering import unbilled
+from perdure.llm.aws import aws_client
 
 _PASSING = ("ExpiredToken", "ExpiredTokenException", "ThrottlingException", "ModelNotReadyException")
 
@@ -20,6 +21,8 @@ class AwsError(Exception):
 
 
 class AwsService:
+    """One service, connected at its first call. `iam_prefix` begins the action that a refusal says to allow."""
+
     def __init__(self, service: str, region: str | None, iam_prefix: str) -> None:
         self._service = service
         self._region = region
@@ -66,13 +69,9 @@ class AwsService:
     def _connected(self) -> Any:
         with self._lock:
             if self._client is None:
-                import boto3
-                from botocore.config import Config
-
-                # Retries are ours, so that each paid attempt is metered and an overlarge batch can shrink.
-                retries = {"mode": "standard", "total_max_attempts": 1}
-                config = Config(retries=retries, connect_timeout=5, read_timeout=30, max_pool_connections=32)
-                self._client = boto3.Session().client(self._service, region_name=self._region, config=config)
+                self._client = aws_client(
+                    self._service, region=self._region, connect_timeout=5, read_timeout=30, connections=32
+                )
             return self._client
 
 

@@ -10,10 +10,10 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from perdure.core.errors import RunError, UnavailableError
+from perdure.core.errors import RunError
 from perdure.core.keys import digest
 from perdure.core.metering import Meter
-from perdure.memory import backoff
+from perdure.core.waiting import retried
 from perdure.memory.pool import Floats
 
 Role = Literal["passage", "query"]
@@ -96,16 +96,13 @@ class Embedder:
         )
 
     def _paid(self, send: Callable[[], tuple[ArrayLike, int]], max_tokens: int) -> ArrayLike:
-        billed_as, attempt = self._provider.billed_as, 1
-        while True:
-            try:
-                return self._meter(billed_as, max_tokens, send) if self._meter and billed_as else send()[0]
-            except UnavailableError as error:
-                # A request that may have been charged is not repeated here: its reservation stands.
-                if not error.unbilled or attempt == backoff.ATTEMPTS:
-                    raise
-                backoff.wait(attempt, error.retry_after)
-                attempt += 1
+        def attempt() -> ArrayLike:
+            if self._meter and self._provider.billed_as:
+                return self._meter(self._provider.billed_as, max_tokens, send)
+            return send()[0]
+
+        # A request that may have been charged is not repeated here: its reservation stands.
+        return retried(attempt, when=lambda error: error.unbilled)
 
     @contextmanager
     def _cache(self) -> Iterator[sqlite3.Connection]:

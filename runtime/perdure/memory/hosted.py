@@ -9,6 +9,7 @@ import httpx
 
 from perdure.core.errors import OutageError, OutOfCreditError, PerdureError, RunError, SettingsError
 from perdure.core.metering import unbilled
+from perdure.core.waiting import retry_after
 from perdure.llm.client import is_out_of_credit
 from perdure.llm.vendors import NVIDIA, OPENAI
 from perdure.memory.aws import AwsError, AwsService
@@ -91,10 +92,8 @@ class Endpoint:
         if status == 408 or status >= 500:
             return OutageError(f"{said} Try again later.")
         if status == 429:
-            wait = response.headers.get("retry-after", "")
-            return unbilled(
-                OutageError(f"{said} Try again later.", retry_after=int(wait) if wait.isdecimal() else None)
-            )
+            pause = retry_after(response.headers.get("retry-after"))
+            return unbilled(OutageError(f"{said} Try again later.", retry_after=pause))
         return unbilled(SettingsError(f"{said} Check its api_key, base_url, model_name and dimensions."))
 
 

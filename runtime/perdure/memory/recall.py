@@ -5,7 +5,7 @@ from datetime import datetime
 
 import numpy as np
 
-from perdure.memory import text
+from perdure.llm.messages import estimate_tokens
 from perdure.memory.backend import Backend, Candidates
 from perdure.memory.pool import Floats
 from perdure.memory.record import Filter, Hit, Record, Scope
@@ -127,7 +127,7 @@ def packed(hits: Iterable[Hit], top_k: int, max_tokens: int | None, *, thin: boo
     said = set()
     room = np.inf if max_tokens is None else max_tokens
     for hit in hits:
-        record, cost = hit.record, text.estimate_tokens(hit.record.text)
+        record, cost = hit.record, estimate_tokens(hit.record.text)
         # Only the same text is a repeat: one word or sign can reverse a statement, however long.
         claim = (record.ticker, record.subject_key, record.subject_id, *record.text.split())
         if cost > room or (thin and claim in said):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from perdure.core.model import Frozen
-from perdure.memory import text
+from perdure.llm.messages import estimate_tokens
 from perdure.memory.record import Record
 
 
@@ -25,8 +25,8 @@ def stats_of(records: Iterable[Record], now: datetime) -> Stats:
     active = [record for record, status in zip(memories, statuses, strict=True) if status == "active"]
     return Stats(
         memories=len(memories),
-        tokens=sum(text.estimate_tokens(record.text) for record in memories),
-        active_tokens=sum(text.estimate_tokens(record.text) for record in active),
+        tokens=sum(estimate_tokens(record.text) for record in memories),
+        active_tokens=sum(estimate_tokens(record.text) for record in active),
         by_status=Counter(sorted(statuses)),
         active_by_type=Counter(sorted(record.memory_type for record in active)),
         active_by_level=Counter(sorted(record.level for record in active)),

@@ -88,11 +88,6 @@ def asks(text: str) -> bool:
     return text.rstrip().endswith("?")
 
 
-def estimate_tokens(text: str) -> int:
-    """Errs high: figures and non-Latin scripts take more tokens than English prose."""
-    return len(text.encode()) // 3 + 1
-
-
 @lru_cache(maxsize=100_000)
 def _term(word: str) -> int:
     with _stemmer_lock:

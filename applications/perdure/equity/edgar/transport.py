@@ -5,15 +5,14 @@ import time
 import zlib
 from contextlib import suppress
 from datetime import date
-from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Protocol
 
 import httpx
 
-from perdure.core import clock
 from perdure.core.errors import InputError, PerdureError, UnavailableError
 from perdure.core.files import read_bytes
+from perdure.core.waiting import retry_after
 from perdure.store.database import Database
 from perdure.store.limiter import Limiter
 
@@ -138,7 +137,9 @@ class Web:
     def _refusal(self, path: str, response: httpx.Response) -> PerdureError:
         status = response.status_code
         cause = f"Could not check {self.locate(path)}: it answered {status} {httpx.codes.get_reason_phrase(status)}."
-        pause = _retry_after(response)
+        pause = retry_after(response.headers.get("Retry-After"))
+        if pause is not None:
+            pause = min(pause, _LONGEST_BLOCK_SECONDS)
         if status in (httpx.codes.FORBIDDEN, httpx.codes.TOO_MANY_REQUESTS):
             if pause is None:
                 pause = _SEC_BLOCK_SECONDS if self._is_sec else _OTHER_BLOCK_SECONDS
@@ -151,15 +152,6 @@ class Web:
         if response.is_server_error or status == httpx.codes.REQUEST_TIMEOUT:
             return UnavailableError(f"{cause} Try again later.", retry_after=pause)
         return InputError(f"{cause} Check that the address serves EDGAR's paths itself, with no redirect or login.")
-
-
-def _retry_after(response: httpx.Response) -> float | None:
-    text = response.headers.get("Retry-After", "")
-    try:
-        seconds = int(text) if text.isdigit() else (parsedate_to_datetime(text) - clock.now()).total_seconds()
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return min(max(seconds, 0), _LONGEST_BLOCK_SECONDS)
 
 
 def gunzipped(data: bytes, limit: int) -> bytes:

@@ -1,12 +1,12 @@
 """A vector bucket's operations, within the service's limits on batches, pages and rates."""
 
 import json
+import time
 from collections.abc import Collection, Iterator, Sequence
-from itertools import count
 from typing import Any
 
+from perdure.core import waiting
 from perdure.core.errors import OutageError
-from perdure.memory import backoff
 from perdure.memory.aws import AwsError, AwsService
 from perdure.memory.backend import batches
 
@@ -33,16 +33,16 @@ class Bucket:
         """Retry what may pass, and return None if the reply has one of the `expected` error statuses."""
         target = f"the S3 Vectors index {self.name}/{index}" if index else f"the S3 Vectors bucket {self.name}"
         names = {"vectorBucketName": self.name} | ({"indexName": index} if index else {})
-        for attempt in count(1):
+
+        def attempt() -> dict[str, Any] | None:
             try:
                 return self._aws.call(operation, target, **names, **parameters)
             except AwsError as failure:
                 if failure.status in expected:
-                    break
-                if not isinstance(failure.error, OutageError) or attempt == backoff.ATTEMPTS:
-                    raise failure.error from None
-            backoff.wait(attempt)
-        return None
+                    return None
+                raise failure.error from None
+
+        return waiting.retried(attempt, when=lambda error: isinstance(error, OutageError))
 
     def put(self, index: str, vectors: Sequence[Vector]) -> None:
         """Write in order, so that a crash leaves a prefix."""
@@ -56,7 +56,7 @@ class Bucket:
             shrinkable = (503,) if end - start > 1 else ()
             if self.call_unless(shrinkable, "PutVectors", index, vectors=list(vectors[start:end])) is None:
                 most = (end - start) // 2
-                backoff.wait(0)
+                time.sleep(waiting.backoff(1, first=waiting.FIRST_WAIT / 2, longest=waiting.FIRST_WAIT))
             else:
                 start = end
 
