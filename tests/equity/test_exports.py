@@ -5,8 +5,8 @@ from lxml import html
 
 from perdure.equity.checkpoints import Bar, Trend
 from perdure.equity.fiction import NEW_FILING_DAY
+from perdure.equity.note.figures import figures_csv
 from perdure.equity.note.html import charts_html, page_html
-from perdure.equity.note.spreadsheet import figures_csv
 
 
 def test_a_loss_hangs_below_the_axis_and_text_stays_text():

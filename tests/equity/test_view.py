@@ -3,7 +3,7 @@ import pytest
 from perdure.core.errors import InputError
 from perdure.equity.commentary import objection, schema_for
 from perdure.equity.fiction import FIRST_DAY, NEW_FILING_DAY
-from perdure.equity.release.outlook import guided_revenue
+from perdure.equity.release.guidance import guided_revenue
 from perdure.equity.view import editing
 from perdure.equity.view.model import View
 from tests.support.shared import needs_shared

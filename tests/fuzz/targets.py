@@ -12,10 +12,9 @@ import openpyxl
 from perdure.core.cloudevents import STRUCTURED, from_http
 from perdure.core.files import decode
 from perdure.core.yamlfile import read_documents
-from perdure.equity.edgar.cache import Cache
 from perdure.equity.edgar.company import Company
-from perdure.equity.edgar.exhibits import entries_of
-from perdure.equity.edgar.source import Edgar
+from perdure.equity.edgar.replies import Cache
+from perdure.equity.edgar.source import Edgar, entries_of
 from perdure.equity.edgar.transport import Folder
 from perdure.equity.fiction import NEW_FILING_DAY, write_fictional_edgar
 from perdure.equity.figures.history import company_figures
@@ -23,8 +22,7 @@ from perdure.equity.market.feeds import articles_in, screened
 from perdure.equity.market.prices import closes_in
 from perdure.equity.release.adjusted import adjusted_in
 from perdure.equity.release.document import parse_document
-from perdure.equity.release.guidance import guidance_in
-from perdure.equity.release.outlook import guided_revenue
+from perdure.equity.release.guidance import guidance_in, guided_revenue
 from perdure.equity.release.reading import read_release, read_release_file
 from perdure.equity.view.model import View
 from perdure.equity.watchlist import entries_in

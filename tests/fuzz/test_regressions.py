@@ -13,7 +13,7 @@ from perdure.equity.edgar.company import clean_symbol
 from perdure.equity.edgar.transport import gunzipped
 from perdure.equity.market.feeds import articles_in
 from perdure.equity.market.prices import closes_in
-from perdure.equity.release.outlook import guided_revenue
+from perdure.equity.release.guidance import guided_revenue
 from tests.fuzz.extremes import EXTREMES
 from tests.fuzz.sandbox import attempt
 from tests.fuzz.targets import FEEDS, targets_in

@@ -142,7 +142,7 @@ def _one_format(*chosen: bool) -> None:
 
 
 def _show_figures(figures: list["Figure"], *, csv: bool = False) -> None:
-    from perdure.equity.note.spreadsheet import figures_csv
+    from perdure.equity.note.figures import figures_csv
 
     if csv:
         return say(figures_csv(figures))

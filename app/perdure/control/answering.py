@@ -50,8 +50,7 @@ class Answering(Relay):
 
 
 def _checked(output: Any, grounds: "Grounds") -> Checked:
-    from perdure.equity.commentary.citing import checked_in, views_in
-    from perdure.equity.commentary.claims import judge
+    from perdure.equity.commentary.claims import checked_in, judge, views_in
 
     passed, faults = judge(output, grounds.research, grounds.evidence)
     claims = cited(checked_in(passed), grounds.research.company)

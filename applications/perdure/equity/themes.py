@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from perdure.equity.analysis.signals import NO_RATE
+from perdure.equity.analysis.measures import NO_RATE
 from perdure.equity.checkpoints import NoteState
 from perdure.equity.note.links import plain
 from perdure.equity.wording import number, percent

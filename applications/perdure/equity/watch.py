@@ -5,9 +5,8 @@ from typing import Any
 
 from perdure.core.model import Frozen
 from perdure.equity.checkpoints import NoteState
-from perdure.equity.edgar.alarms import alarms_of
 from perdure.equity.edgar.company import Company
-from perdure.equity.edgar.filings import Filing
+from perdure.equity.edgar.filings import Filing, alarms_of
 from perdure.equity.edgar.source import Edgar
 
 EARNINGS = "dev.perdure.edgar.earnings"

@@ -4,19 +4,29 @@ The factors are those of a linear model fitted to three LoCoMo conversations, ro
 two others.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
-from perdure.memory import dates, text
+from perdure.memory import text
 from perdure.memory.pool import Floats, Indexes, Pool
 from perdure.memory.record import Weights
 
 _SATURATION = 1.2
 _LENGTH_DAMPING = 0.4
 _LEAST_LINES = 3  # Fewer lines that begin with one word and a colon are more likely headings than a speaker.
+
+_MONTH_NAMES = "January February March April May June July August September October November December"
+_MONTHS = _MONTH_NAMES.split()
+_DAY = r"(\d{1,2})(?:st|nd|rd|th)?\b"
+# A month that opens a query is as likely to be the verb or a name.
+_WRITTEN = re.compile(rf"(?:\b{_DAY},? (?:of )?)?(?<=.)\b({'|'.join(_MONTHS)})\b(?: {_DAY})?(?:,? (\d{{4}})\b)?")
+_ISO = re.compile(r"\b(\d{4})-(0[1-9]|1[0-2])(?:-(\d\d))?\b")
+_WHEN = re.compile(r"\s*(when|how long)\b", re.IGNORECASE)
 
 
 def score(pool: Pool, similarity: Floats, query: str, weights: Weights, now: datetime) -> dict[str, Floats]:
@@ -99,8 +109,8 @@ def _detail(pool: Pool) -> Floats:
 
 
 def _time(pool: Pool, query: str) -> Floats:
-    total = 1.4 * pool.tells_time if dates.asks_when(query) else np.zeros(pool.size)
-    return total + 2.0 * dates.closeness(query, pool.known_at)
+    total = 1.4 * pool.tells_time if _asks_when(query) else np.zeros(pool.size)
+    return total + 2.0 * _closeness(query, pool.known_at)
 
 
 def _standardised(values: Floats, least_spread: float) -> Floats:
@@ -110,3 +120,31 @@ def _standardised(values: Floats, least_spread: float) -> Floats:
 
 def _at(values: Floats | Indexes, rows: Indexes) -> Floats:
     return np.where(rows >= 0, values[rows], 0.0)
+
+
+def _asks_when(query: str) -> bool:
+    return bool(_WHEN.match(query))
+
+
+def _closeness(query: str, seconds: NDArray[np.float64]) -> NDArray[np.float64]:
+    """1 for each time in a month that the query names, in English or ISO form, and more in the week from its day."""
+    total = np.zeros(len(seconds))
+    for year, month, day in set(_named_dates(query)):
+        days = (seconds // 86_400).astype("datetime64[D]")
+        months = days.astype("datetime64[M]").astype(np.int64)
+        named = (months // 12 if year is None else np.full(len(days), year - 1970)) * 12 + month - 1
+        close = (months == named).astype(np.float64)
+        if day is not None:
+            # People tell of a thing in the days after it. The day before allows for time zones.
+            since = (days - named.astype("datetime64[M]")).astype(np.int64) - (day - 1)
+            close[(since >= -1) & (since <= 7)] = 1.6
+        total = np.maximum(total, close)
+    return total
+
+
+def _named_dates(query: str) -> Iterator[tuple[int | None, int, int | None]]:
+    for day_before, month, day_after, year in _WRITTEN.findall(query):
+        day = day_before or day_after
+        yield int(year) if year else None, _MONTHS.index(month) + 1, int(day) if day else None
+    for year, month, day in _ISO.findall(query):
+        yield int(year), int(month), int(day) if day else None

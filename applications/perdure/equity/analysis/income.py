@@ -5,8 +5,7 @@ A score is a rough weight for ranking, on one scale for every kind of point: 1 i
 
 from typing import NamedTuple
 
-from perdure.equity.analysis.panel import Pair, Panel
-from perdure.equity.analysis.phrases import direction_of, movement, record
+from perdure.equity.analysis.panel import Pair, Panel, direction_of, movement, record
 from perdure.equity.checkpoints import Point
 from perdure.equity.figures.calendar import Period
 from perdure.equity.wording import capital, listed, moved, percent, points

@@ -1,7 +1,7 @@
-"""Comparisons that refuse to be made across a change of sign or of basis."""
+"""Comparisons that refuse to be made across a change of sign or of basis, and the clauses that state them."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple
 
 from perdure.core.errors import RunError
 from perdure.equity.checkpoints import Research
@@ -9,7 +9,7 @@ from perdure.equity.figures.accounts import Accounts
 from perdure.equity.figures.calendar import DAY, Period
 from perdure.equity.figures.figure import Figure
 from perdure.equity.figures.series import crosses
-from perdure.equity.wording import Units
+from perdure.equity.wording import Units, moved, name_of
 
 # Whose recasting spoils a comparison of a metric that has no breaks of its own. A balance follows revenue's.
 _FOLLOWS = {
@@ -19,6 +19,8 @@ _FOLLOWS = {
     "gross_profit": ("revenue", "gross_profit", "cost_of_revenue"),
     **dict.fromkeys(("receivables", "inventory"), ("revenue",)),
 }
+
+_COUNTS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight")
 
 
 class Pair(NamedTuple):
@@ -142,3 +144,35 @@ def panel_of(research: Research) -> Panel:
     if research.accounts is None:
         raise RunError(f"Research found nothing new for {research.company.ticker}, so there is no note to write.")
     return Panel(research.accounts)
+
+
+def direction_of(change: float, noise: float = 0) -> Literal[-1, 0, 1]:
+    """The sign of a change, or 0 if it is within `noise`."""
+    return 1 if change > noise else -1 if change < -noise else 0
+
+
+def movement(panel: Panel, metric: str, pair: Pair, name: str | None = None) -> str:
+    """As in "net income rose 7.1% to $36,330m", with no rate across a change of sign or from a tiny base."""
+    now, then = (panel.units.amount(metric, value) for value in pair)
+    figures = [panel.figure(metric, period) for period in (panel.latest, panel.year_ago(panel.latest))]
+    name = name or name_of(metric)
+    if any(figure and figure.estimate for figure in figures):
+        return f"{name} was about {now} against {then}"
+    if pair.growth is None or pair.growth > 10 or too_coarse(metric, pair):
+        return f"{name} was {now} against {then}"
+    return f"{name} {moved(pair.growth)} {'at' if abs(pair.growth) < 0.0005 else 'to'} {now}"
+
+
+def record(panel: Panel, metric: str, measure: Callable[[Period], float | None], high: str, low: str) -> str:
+    """As in ", the highest in eight quarters", if the latest value tops or trails an unbroken run of at least five."""
+    values: list[float] = []
+    period: Period | None = panel.latest
+    while period and period in panel.accounts.periods and panel.pair(metric, panel.latest, period):
+        if (value := measure(period)) is None:
+            break
+        values.append(round(value, 3))
+        period = panel.previous(period)
+    if len(values) < 5 or min(values[1:]) <= values[0] <= max(values[1:]):
+        return ""
+    count = _COUNTS[len(values)] if len(values) < len(_COUNTS) else len(values)
+    return f", the {high if values[0] > values[1] else low} in {count} {'quarters' if panel.quarterly else 'years'}"

@@ -1,6 +1,5 @@
 """What a model is asked at each stage of coverage, and how much of its answer is believed."""
 
-from perdure.equity.commentary.answers import objection, schema_for
-from perdure.equity.commentary.tasks import task_for
+from perdure.equity.commentary.tasks import objection, schema_for, task_for
 
 __all__ = ["objection", "schema_for", "task_for"]

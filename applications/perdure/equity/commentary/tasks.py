@@ -1,4 +1,4 @@
-"""The task of each stage, short enough for a small model."""
+"""What a model is told at each stage: its task, the shape of its answer, and what was wrong with one."""
 
 import json
 from collections.abc import Mapping
@@ -7,9 +7,17 @@ from typing import Any
 from perdure.core.text import one_line
 from perdure.equity.analysis.panel import panel_of
 from perdure.equity.checkpoints import Analysis, Research
-from perdure.equity.commentary.claims import MOST_CLAIMS, STAGES, check_stage, judge
+from perdure.equity.commentary.claims import (
+    CLAIM,
+    MOST_CLAIMS,
+    STAGES,
+    VERDICTS,
+    check_stage,
+    judge,
+    open_points,
+    verdicts_in,
+)
 from perdure.equity.commentary.evidence import evidence_of
-from perdure.equity.commentary.thesis import open_points
 
 _ASKED = {
     "research": "Pick the facts that matter most to an investor in the latest period.",
@@ -30,6 +38,7 @@ _MOST_PASSED_ON = 700
 
 
 def task_for(stage: str, research: Research, analysis: Analysis | None, answers: Mapping[str, Any]) -> str:
+    """The stage's task, short enough for a small model. `answers` holds what the earlier stages said."""
     check_stage(stage)
     panel, company = panel_of(research), research.company
     lines = [
@@ -62,3 +71,27 @@ def task_for(stage: str, research: Research, analysis: Analysis | None, answers:
 
 def _data(text: str) -> str:
     return json.dumps(text.replace("−", "-"), ensure_ascii=False)
+
+
+def schema_for(stage: str, research: Research, analysis: Analysis | None) -> dict[str, Any]:
+    """An id that does not exist is for the verifier to explain."""
+    check_stage(stage)
+    parts = {"claims": {"type": "array", "items": _object(**CLAIM), "maxItems": MOST_CLAIMS}}
+    if stage == STAGES[-1] and (points := open_points(research)):
+        verdict = _object(point={"type": "integer"}, **CLAIM, verdict={"type": "string", "enum": list(VERDICTS)})
+        parts["thesis"] = {"type": "array", "items": verdict, "maxItems": len(points)}
+    return _object(**parts)
+
+
+def objection(answer: Any, research: Research, analysis: Analysis | None) -> str | None:
+    """What failed and why, in words for the model, or None if every claim stands."""
+    if not (faults := [*judge(answer, research).faults, *verdicts_in(answer, research)[1]]):
+        return None
+    lines = "\n".join(f"- {fault}" for fault in faults[: MOST_CLAIMS + 1])
+    return (
+        f"These failed the check against the evidence:\n{lines}\nSend the whole answer again, mending or omitting them."
+    )
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

@@ -1,8 +1,8 @@
-"""A company's list of filings."""
+"""A company's list of filings, and which of them are a red flag by their form or item alone."""
 
 import re
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from perdure.core.model import Frozen
 from perdure.equity.edgar.replies import YEARS, name_of
@@ -105,3 +105,42 @@ def parse_columns(columns: dict[str, Any]) -> tuple[Filing, ...]:
         else filing
         for filing in filings
     )
+
+
+class Alarm(NamedTuple):
+    """A red flag by form or item alone. The filing's text is not read, so it says no more than that."""
+
+    title: str
+    what: str
+    weight: float
+    days: int
+    """How long notes go on showing it."""
+
+
+_LATE = Alarm("Late filing", "A notice that a report would not be filed on time", 6, 365)
+_BY_ITEM = {
+    "1.03": Alarm("Bankruptcy", "Item 1.03, bankruptcy or receivership", 20, 365),
+    "4.02": Alarm(
+        "Non-reliance", "Item 4.02, that earlier accounts or an audit report should not be relied on", 15, 365
+    ),
+    "3.01": Alarm(
+        "Delisting notice or move of listing",
+        "Item 3.01, a delisting, a breach of listing rules or a move of listing",
+        6,
+        365,
+    ),
+    "4.01": Alarm("Auditor change", "Item 4.01, a change of auditor", 6, 365),
+    "2.06": Alarm("Impairment announced", "Item 2.06, a material impairment", 5, 120),
+    "5.02": Alarm(
+        "Change in officers, directors or their pay",
+        "Item 5.02, a departure, an appointment or a change in pay",
+        2,
+        120,
+    ),
+}
+
+
+def alarms_of(filing: Filing) -> list[Alarm]:
+    if filing.form.startswith("NT "):
+        return [_LATE]
+    return [alarm for item, alarm in _BY_ITEM.items() if item in filing.items and filing.form.startswith("8-K")]

@@ -1,13 +1,19 @@
-"""EDGAR's JSON documents, and what may be believed of them."""
+"""EDGAR's JSON replies: what may be believed of them, and the copies that are kept on disk."""
 
+import gzip
 import json
+import zlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import from_json
 
-from perdure.core.errors import InputError
-from perdure.core.files import decode
+from perdure.core import clock
+from perdure.core.errors import InputError, UnavailableError
+from perdure.core.files import decode, write_atomically
 from perdure.core.text import one_line, printable, storable
 from perdure.equity.edgar.transport import Transport
 
@@ -52,3 +58,36 @@ def _loaded(text: str) -> Any:
 
 def name_of(text: str) -> str:
     return one_line(printable(storable(text)), 200)
+
+
+class Copy(NamedTuple):
+    document: dict[str, Any]
+    fetched_at: datetime
+
+
+class Cache:
+    """One file for each name, so it grows only with the companies and the filings read.
+
+    It holds nothing that cannot be fetched again, so a copy that cannot be read or written is no error.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder, nothing is kept."""
+        self._folder = folder and folder / "v1"
+
+    def get(self, name: str, stamp: str = "") -> Copy | None:
+        """Return the copy that was stored with this `stamp`."""
+        if self._folder is None:
+            return None
+        with suppress(OSError, EOFError, zlib.error, ValueError, LookupError, TypeError):
+            stored = json.loads(gzip.decompress((self._folder / f"{name}.gz").read_bytes()))
+            if stored["stamp"] == stamp:
+                return Copy(stored["document"], datetime.fromisoformat(stored["fetched_at"]))
+        return None
+
+    def put(self, name: str, document: dict[str, Any], stamp: str = "") -> None:
+        if self._folder is None:
+            return
+        stored = {"stamp": stamp, "fetched_at": clock.now().isoformat(), "document": document}
+        with suppress(UnavailableError):
+            write_atomically(self._folder / f"{name}.gz", gzip.compress(json.dumps(stored).encode(), compresslevel=1))

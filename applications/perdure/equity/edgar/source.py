@@ -1,4 +1,4 @@
-"""EDGAR as the rest of Perdure sees it."""
+"""EDGAR as the rest of Perdure sees it: companies, their filings and facts, and the documents of a filing."""
 
 import re
 import threading
@@ -6,20 +6,19 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import httpx
+from lxml import etree
 
 from perdure.core import clock
 from perdure.core.errors import InputError, NotFoundError, SettingsError, UnavailableError
 from perdure.core.files import decode
 from perdure.core.keys import digest
-from perdure.equity.edgar.cache import Cache
 from perdure.equity.edgar.company import Company, Tickers, cik_in, clean_symbol
-from perdure.equity.edgar.exhibits import entries_of
 from perdure.equity.edgar.facts import Arrival, CompanyFacts, arrivals_of, parse_trimmed, trim
 from perdure.equity.edgar.filings import UNLISTED, Filing, Page, Submissions, parse_columns, parse_submissions
-from perdure.equity.edgar.replies import read_json
+from perdure.equity.edgar.replies import Cache, read_json
 from perdure.equity.edgar.transport import Folder, Transport, Web
 from perdure.store.database import Database
 
@@ -31,6 +30,9 @@ _TICKERS_KEEP_AFTER_MISS = timedelta(minutes=1)
 _RECENT = timedelta(days=400)
 _MOST_EXHIBITS = 3
 _FACTS_LAG = timedelta(days=2)
+
+MAX_CHARACTERS = 1_000_000
+_NAME = re.compile(r"\w[\w.-]{0,200}\.(?:html?|txt)", re.IGNORECASE | re.ASCII)
 
 
 def open_edgar(location: str | None, *, contact: str | None, cache_dir: Path, database: Database) -> "Edgar":
@@ -248,3 +250,32 @@ def _caught_up(arrived: Set[str], fetched: date, tagged: Sequence[Filing]) -> bo
     amendments = [filing for filing in tagged if filing.periodic and filing.tagged][-1:]
     awaited = reports[-1:] + amendments + [filing for filing in tagged if fetched - filing.filed <= _FACTS_LAG]
     return all(filing.accession in arrived for filing in awaited)
+
+
+class IndexEntry(NamedTuple):
+    kind: str
+    name: str
+
+
+def entries_of(page: str) -> list[IndexEntry] | None:
+    """The readable documents of a filing's index page in the order listed, or None if this is no such page.
+
+    That page alone says which file is the release.
+    Only a file's name is taken from its link, so that a page cannot send a request elsewhere.
+    """
+    if len(page) > MAX_CHARACTERS:
+        return None
+    root = etree.HTML(page.encode(errors="replace") or b" ", etree.HTMLParser(encoding="utf-8"))
+    entries, column = [], None
+    for row in root.iter("tr") if root is not None else ():
+        if row.find(".//tr") is not None:
+            continue
+        cells = [" ".join("".join(map(str, cell.itertext())).split()) for cell in row.iterchildren("td", "th")]
+        link = row.find(".//a")
+        if "Type" in cells:
+            column = cells.index("Type")
+        elif column is not None and column < len(cells) and link is not None:
+            name = (link.get("href") or "").rpartition("/")[2]
+            if _NAME.fullmatch(name) and cells[column]:
+                entries.append(IndexEntry(cells[column].upper(), name))
+    return None if column is None else entries

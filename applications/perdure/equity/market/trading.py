@@ -5,12 +5,14 @@ import statistics
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from itertools import pairwise
+from typing import NamedTuple
 
 from perdure.equity.analysis.panel import Panel
 from perdure.equity.checkpoints import Remark
 from perdure.equity.edgar.filings import Filing
 from perdure.equity.figures.splits import Split, factor
 from perdure.equity.market.items import Close
+from perdure.equity.release.announcements import Announcement
 from perdure.equity.wording import listed, number, percent
 
 _WEEK = timedelta(days=7)
@@ -24,6 +26,10 @@ _SUSPECT_JUMP = 1.2
 # The logarithm of a ratio below which a split's step looks like a day's trading.
 _PLAIN_STEP = 0.35
 _TRADING_DAYS = 252
+
+# A change in holders' rights, and an amendment of the charter or the bylaws.
+_ITEMS = frozenset({"3.03", "5.03"})
+_STILL_MENTIONED = timedelta(days=800)
 
 
 def trading(
@@ -151,3 +157,26 @@ def _valuation(price: float, panel: Panel) -> Iterator[Remark]:
     if parts:
         cited = panel.accessions(panel.evidence("revenue", periods=periods))[:4]
         yield Remark(text=f"On the last four quarters, that price is {listed(parts)}.", accessions=cited)
+
+
+class ShareBasis(NamedTuple):
+    """Signs of a split that no report shows yet. Vendors adjust their prices for one at once, and it leaves no step.
+
+    It draws on every filing, those after the as-of date too, since the prices may have been exported after them.
+    """
+
+    splits: Sequence[Split]
+    last_report: date
+    """When the newest report whose facts have arrived was filed."""
+    listed: Sequence[Filing]
+
+    def unsettled_by(self, release: Announcement | None, shown: Sequence[Split], until: date) -> Filing | None:
+        """A filing that may mean a split. `shown` are the splits of a note's accounts, where a release may add one."""
+        known = [*self.splits, *shown]
+        if release:
+            recent = [each.ratio for each in known if release.filing.filed - each.filed < _STILL_MENTIONED]
+            if any(all(abs(ratio / other - 1) > 0.02 for other in recent) for ratio in release.splits):
+                return release.filing
+        settled = max([self.last_report, *(each.filed for each in known)])
+        signs = (each for each in self.listed if settled < each.filed <= until and not _ITEMS.isdisjoint(each.items))
+        return next(signs, None)

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from perdure.equity.checkpoints import Trend
-from perdure.equity.note.charts import chart_of
+from perdure.equity.note.figures import chart_of
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "autolink"])
 _NOTE_COMMAND = re.compile(r"<code>perdure notes show ([0-9a-f]+)</code>")

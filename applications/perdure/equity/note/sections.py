@@ -1,14 +1,23 @@
-"""The sections that a note has only when there is something to say."""
+"""The sections that a note has only when there is something to say, a model's commentary among them."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from perdure.equity.analysis.panel import Panel
-from perdure.equity.checkpoints import Flag, Market, Point, Remark, Research, Standing
-from perdure.equity.commentary.thesis import Opinion
-from perdure.equity.note.commentary import grounds
+from perdure.equity.checkpoints import Flag, Market, Notice, Point, Remark, Research, Standing
+from perdure.equity.commentary.claims import STAGES, Claim, Opinion, checked_in, judge, views_in
 from perdure.equity.note.links import Links, plain
 from perdure.equity.wording import name_of
+
+_CHECKED = "Checked against the filings"
+_VIEW = "The model's view, not checked"
+
+_WHAT = {
+    "other": "is not a release of quarterly results",
+    "unreadable": "may hold quarterly results, but they could not be read with confidence",
+    "missing": "has an exhibit that this source does not hold",
+}
 
 
 def remark(said: Remark, links: Links) -> str:
@@ -72,3 +81,65 @@ def market(found: Market, links: Links) -> list[str]:
 
 def _text(words: str) -> str:
     return re.sub("~", r"\\~", plain(words))
+
+
+class Commentary(NamedTuple):
+    """The part of a note that a model wrote. Only what the verifier checked has a citation."""
+
+    claims: list[Claim]
+    """Those of the last stage that has any left: each stage builds on the one before."""
+    dropped: int
+    asked: bool
+
+    def blocks(self, links: Links) -> list[str]:
+        if not self.asked:
+            return []
+        dropped = f"{self.dropped} {'claim' if self.dropped == 1 else 'claims'} failed the check and "
+        dropped += "was dropped." if self.dropped == 1 else "were dropped."
+        if not self.claims:
+            return ["## Commentary", f"*A language model was asked, and left nothing to show. {dropped}*"]
+        blocks = ["## Commentary"]
+        if checked := checked_in(self.claims):
+            blocks += [f"**{_CHECKED}:**", "\n".join(f"- {_cited(each, links)}" for each in checked)]
+        if views := views_in(self.claims):
+            blocks += [f"**{_VIEW}:**", "\n".join(f"- {_escaped(each)}" for each in views)]
+        return [
+            *blocks,
+            "*Written by a language model. Figures, their directions and quotations were checked against the filings; "
+            f"causes, judgements and all else are the model's view, and have no source. {dropped}*",
+        ]
+
+
+def commentary_of(research: Research, answers: Mapping[str, Any]) -> Commentary:
+    verdicts = [judge(answers[stage], research) for stage in STAGES if stage in answers]
+    claims = next((verdict.passed for verdict in reversed(verdicts) if verdict.passed), [])
+    return Commentary(claims, sum(len(verdict.faults) for verdict in verdicts), bool(verdicts))
+
+
+def grounds(claim: Claim, links: Links) -> str:
+    """A list to nest under a model's verdict, so that no citation stands beside the verdict itself."""
+    lines = [f"{_CHECKED}: {_cited(each, links)}" for each in claim.checked]
+    lines += [f"{_VIEW}: {_escaped(claim.view)}"] if claim.view else []
+    return "".join(f"\n  - {line}" for line in lines)
+
+
+def _cited(remark: Remark, links: Links) -> str:
+    return _escaped(remark.text) + links.citing(remark.accessions)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"^[-+]|~", r"\\\g<0>", plain(text))
+
+
+def summary_of(notice: Notice) -> str:
+    """An Item 2.02 filing that gave no figures, reported as what it is."""
+    title = f": “{notice.title}”" if notice.title else ""
+    return f"The 8-K of {notice.filing.filed} (Item 2.02) {_WHAT[notice.kind]}{title}."
+
+
+def blocks_of(notice: Notice, links: Links) -> list[str]:
+    return [plain(summary_of(notice)) + links.citing([notice.filing.accession]), quoted(notice.quotes)]
+
+
+def quoted(passages: Iterable[str]) -> str:
+    return "\n>\n".join(f"> “{plain(passage)}”" for passage in passages)

@@ -17,7 +17,6 @@ from perdure.equity.release.document import parse_document, prose_of
 from perdure.equity.release.guidance import guidance_in
 from perdure.equity.release.quarter import CLOSING_SLACK
 from perdure.equity.release.reading import Release, read_release
-from perdure.equity.release.splits import splits_in
 
 _BOILERPLATE = re.compile(
     r"^ex(?:hibit|-)|immediate release|^(?:press|news) release|contact|@|\.htm|\d{3}[-.]\d{4}|^\d+ \w"
@@ -27,6 +26,12 @@ _BOILERPLATE = re.compile(
 _ITEM = re.compile(r"item 2\.02", re.IGNORECASE)
 _RELEASED_WITHIN_DAYS = 100
 _FOURTH_QUARTERS_FETCHED = 2
+
+_COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_SPELT = {word: count for count, word in enumerate(_COUNTS, 1)} | {"fifteen": 15, "twenty": 20, "fifty": 50}
+_COUNT = rf"[1-9]\d{{0,2}}|{'|'.join(_SPELT)}"
+_TERMS = re.compile(rf"\b({_COUNT})[ ‑–-]for[ ‑–-]({_COUNT})\b")
+_PAST = re.compile(r"retroactive|retrospective|restated|(?:been|are|were) adjusted")
 
 
 class Announcement(NamedTuple):
@@ -107,3 +112,14 @@ def _head(prose: list[str]) -> tuple[str, str]:
     lines = [text for text in prose[start : start + 30] if len(text.split()) > 3 and not _BOILERPLATE.search(text[:80])]
     opening = next((text for text in lines[1:] if len(text) > 100), "")
     return one_line(lines[0], 200) if lines else "", opening if len(opening) <= 700 else ""
+
+
+def splits_in(prose: Sequence[str]) -> tuple[float, ...]:
+    """The stock splits that a release announces, as new shares for each old one.
+
+    A footnote on figures that were adjusted tells of a split that is over.
+    """
+    sentences = (each for text in prose for each in text.lower().split(". ") if "split" in each)
+    terms = (match.groups() for each in sentences if not _PAST.search(each) for match in _TERMS.finditer(each))
+    ratios = ((_SPELT.get(new) or int(new)) / (_SPELT.get(old) or int(old)) for new, old in terms)
+    return tuple(dict.fromkeys(ratio for ratio in ratios if ratio != 1))

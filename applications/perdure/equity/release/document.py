@@ -1,7 +1,7 @@
-"""A filing's HTML as paragraphs and grids, in reading order."""
+"""A filing's HTML or fixed-width text as paragraphs and grids, in reading order."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,7 +9,6 @@ from lxml import etree
 
 from perdure.core.errors import InputError
 from perdure.core.files import decode
-from perdure.equity.release.typeset import typeset
 
 MAX_BYTES = 20 * 2**20
 MAX_DEPTH = 1000
@@ -28,6 +27,21 @@ _FOOTNOTE = re.compile(r"(?:[\s,]*(?:\(\w{1,2}\)|\d(?!\d\d)|[a-z]\b|[*†‡]))+
 _INVISIBLE = dict.fromkeys([*range(9), *range(14, 28), 0x7F, 0xAD, *range(0x200B, 0x2010), 0x2060, 0xFEFF])
 _PLAIN = _INVISIBLE | str.maketrans("‐‒―", "-–—", "¹²³⁴⁵⁶⁷⁸⁹⁽⁾")
 _DOCUMENT = re.compile(r"<DOCUMENT>\s*<TYPE>([^\s<]*)", re.IGNORECASE)
+
+Piece = tuple[str, int, int]
+
+_FIXED_WIDTH_CELL = re.compile(r"\S+(?: (?!\$)\S+)*")
+_LEADER = re.compile(r"\.{3,}|[-=_]{4,}")
+_FIGURE = re.compile(r"[-$(\d.,)%—– ]+")
+_PERIOD = re.compile(
+    r"(?:(?:for|the|fiscal|months?|weeks?|quarters?|years?|end(?:ed|ing)|three|six|nine|twelve|thirteen|first|second"
+    r"|third|fourth|change|unaudited|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)\b|[^a-z])+",
+    re.IGNORECASE,
+)
+_MARGIN = 12
+_LABELS = 28
+_LONGEST_LABEL = 70
+_LONGEST_LINE = 250
 
 
 class Cell(NamedTuple):
@@ -218,3 +232,40 @@ class _Reader:
         if text := _clean(self._text):
             self.blocks.append(text)
         self._text = []
+
+
+def typeset(text: str) -> Iterator[str | list[list[Piece]]]:
+    """Text in a fixed-width font, as paragraphs and rows. A cell's place is that of its characters."""
+    words: list[str] = []
+    rows: list[list[Piece]] = []
+    for line in text.expandtabs().replace("\xa0", " ").splitlines():
+        pieces = _pieces(line) if len(line) <= _LONGEST_LINE else []
+        is_row = _is_row(pieces, bool(rows))
+        is_words = not is_row and (bool(pieces) or len(line) > _LONGEST_LINE)
+        if words and not is_words:
+            yield " ".join(words)
+            words = []
+        if is_row:
+            # An indented label is still in the first column.
+            rows.append([(piece, 0 if start < _MARGIN else start, stop) for piece, start, stop in pieces])
+        elif is_words:
+            if rows:
+                yield rows
+                rows = []
+            words += line.split()
+    if words or rows:
+        yield rows or " ".join(words)
+
+
+def _pieces(line: str) -> list[Piece]:
+    line = _LEADER.sub(lambda match: " " * len(match[0]), line)
+    return [(match[0], *match.span()) for match in _FIXED_WIDTH_CELL.finditer(line)]
+
+
+def _is_row(pieces: list[Piece], in_table: bool) -> bool:
+    if not pieces:
+        return False
+    text, start, stop = pieces[-1]
+    if start >= _LABELS and (_FIGURE.fullmatch(text) or _PERIOD.fullmatch(text)):
+        return True
+    return in_table and len(pieces) == 1 and start < _MARGIN and stop < _LONGEST_LABEL

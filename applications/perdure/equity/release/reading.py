@@ -11,14 +11,13 @@ from perdure.core.errors import InputError
 from perdure.core.files import read_bytes
 from perdure.equity.edgar.transport import gunzipped
 from perdure.equity.figures.figure import Figure
+from perdure.equity.release.captions import SCALES, Narrative, currency_of, stated_scale
 from perdure.equity.release.document import MAX_BYTES, Block, parse_document, prose_of
 from perdure.equity.release.entry import Entry
 from perdure.equity.release.flattened import unflattened
 from perdure.equity.release.quarter import Quarter
-from perdure.equity.release.scale import SCALES, Narrative, currency_of, stated_scale
 from perdure.equity.release.sheets import Sheet, sheets_of
-from perdure.equity.release.statement import Statement
-from perdure.equity.release.trend import with_lengths
+from perdure.equity.release.statement import Statement, with_lengths
 
 HEADLINE = ("revenue", "net_income", "eps_diluted", "operating_cash_flow")
 _SUPPORTING = (

@@ -1,4 +1,4 @@
-"""Tables as labelled lines under dated columns."""
+"""Tables as labelled lines of amounts under dated columns."""
 
 import re
 from collections import Counter
@@ -7,9 +7,19 @@ from decimal import Decimal
 from typing import NamedTuple, TypeGuard
 
 from perdure.equity.release.captions import LONGEST_TITLE, UNITS, followed_by, is_title
-from perdure.equity.release.cells import Amount, Row, row_of
 from perdure.equity.release.document import Block, Cell, Grid
 from perdure.equity.release.headings import Heading, heading_of
+
+_SYMBOL = r"(?:[A-Z]{0,2}\$|[€£¥]|USD|EUR|RMB|CHF)"
+_BEFORE = re.compile(rf"\(?{_SYMBOL}\(?|\(")
+_AFTER = re.compile(r"\)?(?:%|pts?\.?|bps?|ppts?|x)\)?|\)", re.IGNORECASE)
+_AMOUNT = re.compile(
+    rf"(?P<open>\(?){_SYMBOL}?(?P<inner>\(?)(?P<minus>[-−–]?)\+?{_SYMBOL}?"
+    r"(?P<digits>(?:[0-9]{1,3}(?:,[0-9]{3}){1,4}|[0-9]{1,15})(?:\.[0-9]{1,5})?|\.[0-9]{1,5})"
+    r"\)?(?P<rate>%|pts?\.?|bps?|ppts?|x)?\)?(?:\([a-z0-9]\)|[*†])*"
+)
+_NIL = re.compile(rf"{_SYMBOL}?[-—–−]+(?P<rate>%?)")
+_YEAR = re.compile(r"(?:19[89]|20[0-9])[0-9](?:\(\w\)|\*)*")
 
 _LONGEST_CELL = 2000
 _MOST_ROWS = 600
@@ -22,6 +32,56 @@ _MARKS = re.compile(
 )
 
 Extent = tuple[int, int]
+
+
+class Amount(NamedTuple):
+    value: Decimal
+    start: int
+    stop: int
+    is_rate: bool = False
+
+
+class Row(NamedTuple):
+    words: list[Cell]
+    amounts: list[Amount]
+
+
+def row_of(cells: list[Cell]) -> Row:
+    """A row as labels and amounts, however its generator cut up the signs and brackets."""
+    row = Row([], [])
+    joined = _joined(cells)
+    for cell in joined:
+        text = cell.text.replace(" ", "")
+        # Two lines of one cell are not one number.
+        if (match := _AMOUNT.fullmatch(text)) and not re.search(r"\d \d", cell.text):
+            value = Decimal(match["digits"].replace(",", ""))
+            negative = match["open"] or match["inner"] or match["minus"]
+            row.amounts.append(Amount(-value if negative else value, cell.start, cell.stop, bool(match["rate"])))
+        elif (match := _NIL.fullmatch(text)) and cell is not joined[0]:
+            row.amounts.append(Amount(Decimal(0), cell.start, cell.stop, bool(match["rate"])))
+        else:
+            row.words.append(cell)
+    starts = {amount.start for amount in row.amounts}
+    others = [cell.text for cell in joined if cell.start in starts and not _YEAR.fullmatch(cell.text.replace(" ", ""))]
+    if not others or (len(others) < len(starts) and all(re.fullmatch(r"\(\d\)", text) for text in others)):
+        return Row(cells, [])
+    return row
+
+
+def _joined(cells: list[Cell]) -> list[Cell]:
+    joined: list[Cell] = []
+    for cell in cells:
+        last = joined[-1] if joined else None
+        text = cell.text.replace(" ", "")
+        if last and _BEFORE.fullmatch(last.text.replace(" ", "")) and not re.match(r"[A-Za-z%]", text):
+            joined[-1] = Cell(last.text + cell.text, last.start, cell.stop)
+        elif last and _AFTER.fullmatch(text) and not (last.text[-1].isalpha() or _YEAR.fullmatch(last.text)):
+            joined[-1] = last._replace(text=last.text + text)
+        elif last and text in (")$", "%$"):
+            joined[-1] = last._replace(text=last.text + text[0])
+        else:
+            joined.append(cell)
+    return joined
 
 
 class Line(NamedTuple):

@@ -1,12 +1,14 @@
-"""Which line of a table is which figure."""
+"""Which line of a table is which figure, and whether its revenue shows its columns to be quarters."""
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from perdure.equity.release.entry import EARNED, PER_SHARE, Entry, entries_of, is_adjusted, without_owner
+from perdure.equity.release.headings import QUARTER_DAYS
 from perdure.equity.release.income import PART, income_in
 from perdure.equity.release.revenue import revenue_in
-from perdure.equity.release.sheets import Line
+from perdure.equity.release.sheets import Line, Sheet
 
 _NOT_EPS = re.compile(
     r"\b(?:dividend|distribut|book value|operating|cash|asset value|price|before|comprehensive|investment income"
@@ -34,6 +36,9 @@ _OTHERS = {
 _SPENDING = re.compile(
     r"(?:purchases? of|payments for(?: acquisition of)?|additions to|expenditures for) property.*|capital expenditures"
 )
+
+_FEWEST = 4
+_STEADY = 2
 
 
 class Statement:
@@ -133,3 +138,22 @@ class Statement:
 
     def capital_spending(self) -> Entry | None:
         return next((entry for entry in self._whole if _SPENDING.fullmatch(entry.label)), None)
+
+
+def with_lengths(sheet: Sheet) -> Sheet:
+    """Give a length to the columns of a table that dates a run of quarters without saying how long each is.
+
+    Years to date would grow fourfold within the run, so steady revenue is that of quarters.
+    """
+    dated = {index: column.end for index, column in enumerate(sheet.columns) if column.end and not column.qualified}
+    if len(dated) < _FEWEST or any(column.days is not None for column in sheet.columns):
+        return sheet
+    if not all(abs((later - earlier).days) in QUARTER_DAYS for earlier, later in pairwise(dated.values())):
+        return sheet
+    if "twelve" in sheet.caption or "year" in " ".join(" ".join(line.section) for line in sheet.lines):
+        return sheet
+    statements = [Statement(sheet.lines, index) for index in dated]
+    revenues = [sum(entry.value for entry in each.revenue()[:1]) for each in statements]
+    if not all(each.earned for each in statements) or max(revenues) >= _STEADY * min(revenues):
+        return sheet
+    return sheet._replace(columns=[each._replace(days=91) if each.end else each for each in sheet.columns])

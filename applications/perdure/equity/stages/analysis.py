@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from perdure.core import clock
 from perdure.core.keys import digest
-from perdure.equity.analysis import funding, income, lending
-from perdure.equity.analysis.cautions import cautions
-from perdure.equity.analysis.continuity import follow_up, since
-from perdure.equity.analysis.flags import RESTATED, red_flags, unseen
+from perdure.equity.analysis import funding, income
+from perdure.equity.analysis.continuity import CORRECTION, follow_up, since
+from perdure.equity.analysis.flags import RESTATED, cautions, red_flags, unseen
 from perdure.equity.analysis.measures import measures
 from perdure.equity.analysis.panel import Panel, panel_of
-from perdure.equity.analysis.reconciliation import CORRECTION
 from perdure.equity.checkpoints import Analysis, Assignment, NoteState, Point, Remark, Research
 from perdure.equity.stages.findings import company_tag, scope_of
 from perdure.equity.view import scoring
@@ -22,7 +20,7 @@ POINTS_IN_NOTE = 3
 _NOTICE_WEIGHT = 5
 _ALERT_WEIGHT = 5
 _FINDERS = (
-    *(income.revenue, income.margins, income.earnings, lending.revenue_mix, lending.bank_costs, lending.credit),
+    *(income.revenue, income.margins, income.earnings, funding.revenue_mix, funding.bank_costs, funding.credit),
     *(funding.cash_flow, funding.working_capital, funding.borrowing, funding.share_count),
 )
 

@@ -1,32 +1,75 @@
-"""Research: find what is new, read the figures, and tell the team."""
+"""Research: find what is new, read the figures, prices and news, and tell the team."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from datetime import date, timedelta
+from typing import NamedTuple
 
+from perdure.equity.analysis.continuity import reconcile
 from perdure.equity.analysis.panel import Panel
-from perdure.equity.analysis.reconciliation import reconcile
-from perdure.equity.checkpoints import Assignment, Basis, Guided, NoteState, Remark, Research
-from perdure.equity.edgar.alarms import alarms_of
+from perdure.equity.checkpoints import Assignment, Basis, Guided, Market, NoteState, Notice, Remark, Research
 from perdure.equity.edgar.company import Company
 from perdure.equity.edgar.facts import Fact, arrivals_of, known_on
-from perdure.equity.edgar.filings import PERIODIC_FORMS, Filing
+from perdure.equity.edgar.filings import PERIODIC_FORMS, Filing, alarms_of
 from perdure.equity.edgar.source import Edgar
 from perdure.equity.figures import concepts
 from perdure.equity.figures.accounts import Accounts, recent_accounts
 from perdure.equity.figures.history import History
-from perdure.equity.market.share_basis import ShareBasis
-from perdure.equity.release.announcements import Announcements
-from perdure.equity.release.outlook import guided_revenue
+from perdure.equity.market.feeds import screened
+from perdure.equity.market.sources import gather
+from perdure.equity.market.trading import ShareBasis, trading
+from perdure.equity.release.announcements import Announcement, Announcements
+from perdure.equity.release.guidance import guided_revenue
+from perdure.equity.release.preliminary import join
 from perdure.equity.stages.findings import findings, scope_of
-from perdure.equity.stages.outside import market_of
-from perdure.equity.stages.results import Results, latest_results
-from perdure.equity.stages.survey import LastNote, survey
+from perdure.equity.stages.survey import LastNote, Survey, survey
 from perdure.equity.view.model import digest_of
 from perdure.memory.service import Memory
+
+_MOST_READ = 3
+_OF_RESULTS = re.compile(
+    r"\b(?:quarter|q[1-4]|year)\b.*\b(?:results|earnings)\b|\b(?:results|earnings)\b.*\b(?:quarter|q[1-4])\b"
+)
+_AHEAD_OF_RESULTS = re.compile(r"prelim|updat|expect|\bdate\b|to (?:report|announce|release|host)|call|recast|deliver")
 
 _QUARTERS_SHOWN = 8
 _FRESH_DAYS = 3
 _FLAGGED_FOR = timedelta(days=365)
+
+_NEWS_FOR = timedelta(days=30)
+_MOST_ARTICLES = 5
+
+
+class Results(NamedTuple):
+    accounts: Accounts
+    source: Announcement | None
+    """The release whose quarter has been added to the accounts."""
+    doubts: tuple[Remark, ...]
+    notices: tuple[Notice, ...]
+    """Item 2.02 filings since the latest results that gave no figures, oldest first."""
+
+
+def latest_results(accounts: Accounts, found: Survey, announcements: Announcements) -> Results:
+    """What the filings that are newer than the accounts come to: a new quarter, or something else."""
+    notices: list[Notice] = []
+    for filing in [each for each in reversed(found.pending) if each.announces_results][:_MOST_READ]:
+        read = announcements.read(filing)
+        if read and read.release and (joined := join(accounts, found.company, filing, read.release)):
+            doubts = tuple(Remark(text=text, accessions=(filing.accession,)) for text in joined.doubts)
+            return Results(joined.accounts, read, doubts, tuple(notices))
+        notices.insert(0, _notice(filing, read, accounts))
+    return Results(accounts, None, (), tuple(notices))
+
+
+def _notice(filing: Filing, read: Announcement | None, accounts: Accounts) -> Notice:
+    if read is None:
+        return Notice(filing=filing, kind="missing")
+    title = read.title.lower()
+    is_results = not title or (_OF_RESULTS.search(title) and not _AHEAD_OF_RESULTS.search(title))
+    if read.release:
+        is_results = read.release.end > accounts.latest.end
+    quotes = dict.fromkeys(filter(None, (read.opening, *(text for text in read.guidance if text not in read.opening))))
+    return Notice(filing=filing, kind="unreadable" if is_results else "other", title=read.title, quotes=tuple(quotes))
 
 
 def research(edgar: Edgar, memory: Memory, assignment: Assignment, last_note: LastNote) -> Research:
@@ -129,3 +172,21 @@ def _is_notice(results: Results, prior: NoteState | None, new: tuple[Filing, ...
         last.kind == "missing"
     )
     return unseen and not new and prior.period.end == results.accounts.latest.end
+
+
+def market_of(
+    assignment: Assignment, ticker: str, panel: Panel, release: Announcement | None, basis: Callable[[], ShareBasis]
+) -> Market:
+    """What prices and news add. They are read only when a note is due for another reason."""
+    found, as_of = gather(assignment, ticker), assignment.as_of
+    known = [article for article in found.articles if article.published <= as_of]
+    recent = screened(article for article in known if as_of - article.published <= _NEWS_FOR)
+    remarks: list[Remark] = []
+    if found.closes:
+        shares = basis()
+        sign = shares.unsettled_by(release, panel.accounts.splits, max(as_of, found.closes[-1].day))
+        remarks += trading(found.closes, panel, shares.splits, release.filing if release else None, as_of, sign)
+    remarks += [Remark(text=failure) for failure in found.failures]
+    if known and as_of - (newest := max(article.published for article in known)) > _NEWS_FOR:
+        remarks.append(Remark(text=f"The news is stale: the latest item is of {newest}."))
+    return Market(remarks=tuple(remarks), articles=tuple(recent[:_MOST_ARTICLES]))

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from perdure.core.keys import digest
 from perdure.equity.checkpoints import Assignment, NoteState, PriorNote
-from perdure.equity.edgar.alarms import alarms_of
 from perdure.equity.edgar.company import Company
 from perdure.equity.edgar.facts import Arrival
-from perdure.equity.edgar.filings import PERIODIC_FORMS, Filing
+from perdure.equity.edgar.filings import PERIODIC_FORMS, Filing, alarms_of
 from perdure.equity.edgar.source import Edgar
 from perdure.equity.figures import concepts
 

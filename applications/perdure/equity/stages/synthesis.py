@@ -4,18 +4,16 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from perdure.equity.analysis.continuity import CORRECTION
 from perdure.equity.analysis.flags import GRAVE, unseen
+from perdure.equity.analysis.measures import signals, trends
 from perdure.equity.analysis.panel import Panel, on_latest_basis, panel_of
-from perdure.equity.analysis.reconciliation import CORRECTION
-from perdure.equity.analysis.signals import signals
-from perdure.equity.analysis.trends import trends
 from perdure.equity.checkpoints import Analysis, Assignment, Draft, NoteState, Point, Remark, Research, Standing
-from perdure.equity.commentary.thesis import standing_verdicts, verdicts_in
+from perdure.equity.commentary.claims import standing_verdicts, verdicts_in
 from perdure.equity.note import sections
-from perdure.equity.note.commentary import commentary_of
+from perdure.equity.note.figures import Table
 from perdure.equity.note.links import Links, plain
-from perdure.equity.note.notices import blocks_of, quoted, summary_of
-from perdure.equity.note.table import Table
+from perdure.equity.note.sections import blocks_of, commentary_of, quoted, summary_of
 from perdure.equity.stages.analysis import POINTS_IN_NOTE
 from perdure.equity.view.model import digest_of
 from perdure.equity.wording import capital, name_of, percent

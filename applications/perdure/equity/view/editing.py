@@ -13,8 +13,7 @@ from perdure.core.yamlfile import explain_all, read_documents
 from perdure.equity.edgar.company import Company
 from perdure.equity.edgar.source import Edgar
 from perdure.equity.view import stored
-from perdure.equity.view.model import View
-from perdure.equity.view.terms import measure_in, period_in
+from perdure.equity.view.model import View, measure_in, period_in
 from perdure.store import teams
 from perdure.store.database import Database
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from perdure.equity.analysis.panel import Panel
 from perdure.equity.checkpoints import Guided, Remark, Standing
-from perdure.equity.view.model import View
-from perdure.equity.view.terms import MARGINS, MEASURES, is_rate, number_in, threshold_in
+from perdure.equity.view.model import MARGINS, MEASURES, View, is_rate, number_in, threshold_in
 from perdure.equity.wording import capital, name_of, percent, points
 
 # A fourth quarter's EPS that is the year less nine months can be this far out.

@@ -1,9 +1,14 @@
-"""The table of a note, and the workings of each figure in it that no filing states."""
+"""Figures as a reader gets them: the note's table with its workings, bar charts, and CSV."""
 
-from collections.abc import Sequence
+import csv
+import io
+from collections.abc import Iterable, Sequence
 
+from markupsafe import Markup
+
+from perdure.core.text import printable
 from perdure.equity.analysis.panel import Panel, on_latest_basis
-from perdure.equity.checkpoints import Measure
+from perdure.equity.checkpoints import Measure, Trend
 from perdure.equity.figures.calendar import Period
 from perdure.equity.figures.concepts import Kind
 from perdure.equity.figures.figure import Figure
@@ -37,6 +42,21 @@ _LEFT_OUT_BY_KIND = {
     "insurer": "Gross margin and free cash flow say little about an insurer, and are left out.",
     "reit": "Property companies are judged on funds from operations, which EDGAR's tagged data lacks.",
 }
+
+_WIDTH, _HEIGHT = 320, 170
+_PLOT_TOP, _PLOT_BOTTOM = 36, 138
+_TEXT = Markup('<text x="{:.1f}" y="{:.1f}" font-size="{}" text-anchor="{}">{}</text>')
+_BAR = Markup('<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" fill-opacity="{}"/>')
+_CHART = Markup(
+    '<svg viewBox="0 0 {width} {height}" role="img" aria-label="{label}" fill="currentColor">{parts}'
+    '<line x1="0" x2="{width}" y1="{axis:.1f}" y2="{axis:.1f}" stroke="currentColor" stroke-width="0.5"/></svg>'
+)
+
+_COLUMNS = (
+    *("fiscal_label", "period_start", "period_end", "metric", "value", "unit"),
+    *("split_factor", "estimate", "formula", "filed", "source"),
+)
+_STARTS_FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
 class Table:
@@ -158,3 +178,42 @@ def _derived(figure: Figure) -> bool:
 
 def _rate(name: str, value: float | None) -> str:
     return "" if value is None else percent(value, signed=name == "revenue_yoy")
+
+
+def chart_of(trend: Trend) -> Markup:
+    """An SVG bar chart. It has no style attribute or script, which the console's policy would refuse."""
+    values = [0.0, *(bar.value for bar in trend.bars if bar.value is not None)]
+    scale = (_PLOT_BOTTOM - _PLOT_TOP) / (max(values) - min(values) or 1)
+    axis, slot = _PLOT_TOP + max(values) * scale, _WIDTH / len(trend.bars)
+    parts = [_TEXT.format(0, 13, 12, "start", trend.title)]
+    for index, bar in enumerate(trend.bars):
+        middle, height = (index + 0.5) * slot, abs(bar.value or 0) * scale
+        is_loss = (bar.value or 0) < 0
+        if bar.value is not None:
+            shade = 1 if bar is trend.bars[-1] else 0.5
+            parts.append(
+                _BAR.format(middle - 0.35 * slot, axis if is_loss else axis - height, 0.7 * slot, height, shade)
+            )
+        parts.append(_TEXT.format(middle, axis + height + 10 if is_loss else axis - height - 3, 9, "middle", bar.text))
+        year, _, quarter = bar.label.partition(" Q")
+        parts.append(_TEXT.format(middle, _HEIGHT - 11, 8, "middle", quarter and f"Q{quarter}"))
+        parts.append(_TEXT.format(middle, _HEIGHT - 2, 8, "middle", year))
+    label = f"{trend.title}: " + "; ".join(f"{bar.label} {bar.text}" for bar in trend.bars if bar.value is not None)
+    return _CHART.format(width=_WIDTH, height=_HEIGHT, label=label, parts=Markup().join(parts), axis=axis)
+
+
+def figures_csv(figures: Iterable[Figure]) -> str:
+    """One row for each figure, safe to open in a spreadsheet."""
+    text = io.StringIO()
+    rows = ([_inert(getattr(figure, column)) for column in _COLUMNS] for figure in figures)
+    csv.writer(text, lineterminator="\n").writerows([_COLUMNS, *rows])
+    return text.getvalue()
+
+
+def _inert(value: object) -> object:
+    """Numbers stay numbers, negative or not. Text that a spreadsheet would run gets an apostrophe."""
+    if not isinstance(value, str):
+        return value
+    # Where the list separator is a semicolon, a spreadsheet would begin a new cell after one.
+    text = " ".join(printable(value).replace(";", ",").split())
+    return f"'{text}" if text.startswith(_STARTS_FORMULA) else text
