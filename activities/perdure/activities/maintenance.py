@@ -19,7 +19,7 @@ from perdure.engine.services import Services, payer_of
 from perdure.llm.messages import Message, Prompt
 from perdure.memory import migration, routing, tombstones
 from perdure.memory.consolidation import planning, reflection, summaries
-from perdure.memory.consolidation.planning import COMPANY, Policy, Window
+from perdure.memory.consolidation.planning import OVERVIEW, Policy, Window
 from perdure.memory.consolidation.reflection import Lesson
 from perdure.memory.consolidation.summaries import Rewrite, Summary
 from perdure.memory.record import Record
@@ -72,7 +72,7 @@ class Consolidation(Activities):
             summary = checkpoints.once(self.database, run.id, name, Summary, compose)
             if not summaries.commit(memory, run.team, window, summary):
                 return Tally(windows_left_alone=1)
-            return Tally(summaries=len(summary.parts), archived=0 if window.level == COMPANY else len(window.sources))
+            return Tally(summaries=len(summary.parts), archived=0 if window.level == OVERVIEW else len(window.sources))
 
         checkpoints.once(self.database, run.id, f"{ref.phase}/done/{number}", Tally, commit)
         return Progress(finished=number + 1 == len(windows))

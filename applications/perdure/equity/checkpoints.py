@@ -67,8 +67,8 @@ class Flag(Remark):
         return f"{self.title}:{self.accessions[0]}"
 
 
-class Standing(Remark):
-    """How a point of the analyst's thesis stands."""
+class ThesisVerdict(Remark):
+    """Whether the results bear out a point of the analyst's thesis, and why."""
 
     point: str
     verdict: Literal["supported", "weakened", "untested"]
@@ -137,7 +137,7 @@ class NoteState(Versioned):
     """A digest of the analyst's view, if there was one."""
     thesis: dict[str, str] = Field(default_factory=dict)
     """The verdict on each point."""
-    verdicts: tuple[Standing, ...] = ()
+    verdicts: tuple[ThesisVerdict, ...] = ()
     """Those that a model gave."""
 
 
@@ -213,7 +213,8 @@ class Analysis(Versioned):
     """The analyst's thresholds that are crossed."""
     expectations: tuple[Remark, ...] = ()
     """Results against the analyst's estimates and the company's guidance."""
-    standings: tuple[Standing, ...] = ()
+    standings: tuple[ThesisVerdict, ...] = ()
+    """The verdicts on the thesis points that have a test."""
 
 
 class Draft(Versioned):

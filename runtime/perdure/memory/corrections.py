@@ -57,7 +57,7 @@ def _is_current(memory: Memory, record: Record) -> bool:
     readers = record.scope.model_copy(update={"user_id": None}) if record.is_shared else record.scope
     rivals = Rivals(memory.backend, readers, None, now)
     rivals.learn([record])
-    return any(record.key in (each.key, each.data.get(CORRECTS)) for each in rivals.standing(record))
+    return any(record.key in (each.key, each.data.get(CORRECTS)) for each in rivals.current(record))
 
 
 def quarantined(memory: Memory, scope: Scope) -> list[Record]:

@@ -20,14 +20,14 @@ from perdure.memory.record import EXACT_FILTERS, Filter, Record, Scope
 from perdure.memory.tables import memories, memory_sources, memory_stamps
 from perdure.store.database import Database, insert_new, take_turns, upsert
 
-_SHELF_BYTES = 256 * 2**20
+_CACHE_BYTES = 256 * 2**20
 _KEYS_PER_STATEMENT = 500
 
 Condition = ColumnElement[bool]
 column = memories.c
 
 
-class _Shelf(NamedTuple):
+class _Snapshot(NamedTuple):
     """The rows that one scope and filter match, kept between searches. It holds no text."""
 
     stamp: str
@@ -43,7 +43,7 @@ class EmbeddedBackend:
         self._model = model
         self._collection = collection
         self._ours = column.collection == collection
-        self._shelves: LRUCache[tuple[Scope, Filter], _Shelf] = LRUCache(_SHELF_BYTES, _size)
+        self._snapshots: LRUCache[tuple[Scope, Filter], _Snapshot] = LRUCache(_CACHE_BYTES, _size)
         self._lock = threading.Lock()
 
     def initialise(self, team_id: str, dimension: int) -> list[str]:
@@ -74,12 +74,12 @@ class EmbeddedBackend:
     def candidates(
         self, scope: Scope, filter: Filter, now: datetime, query: str, vector: Floats, at_least: int
     ) -> Candidates | None:
-        shelf = self._shelf(scope, filter, now, len(vector))
-        if shelf is None:
+        snapshot = self._snapshot(scope, filter, now, len(vector))
+        if snapshot is None:
             return None
         # einsum, because BLAS would start threads that cost more than this product does.
-        similarity = np.maximum.reduceat(np.einsum("ij,j->i", shelf.vectors, vector), shelf.first_chunks)
-        return Candidates(shelf.pool, similarity, partial(self.get, scope.team_id))
+        similarity = np.maximum.reduceat(np.einsum("ij,j->i", snapshot.vectors, vector), snapshot.first_chunks)
+        return Candidates(snapshot.pool, similarity, partial(self.get, scope.team_id))
 
     def on_subjects(self, scope: Scope, subject_keys: Collection[str]) -> list[Record]:
         return [
@@ -134,7 +134,7 @@ class EmbeddedBackend:
             bodies = connection.scalars(select(column.body).where(self._ours, *conditions)).all()
         return [Record.load(json.loads(body)) for body in bodies]
 
-    def _shelf(self, scope: Scope, filter: Filter, now: datetime, dimension: int) -> _Shelf | None:
+    def _snapshot(self, scope: Scope, filter: Filter, now: datetime, dimension: int) -> _Snapshot | None:
         with self._database.read() as connection:
             # The stamp is read first: rows newer than their stamp cause a needless reload, and never a stale answer.
             stamps = memory_stamps.c
@@ -142,9 +142,9 @@ class EmbeddedBackend:
                 select(stamps.stamp).where(stamps.collection == self._collection, stamps.team_id == scope.team_id)
             )
             with self._lock:
-                shelf = self._shelves.get((scope, filter))
-            if shelf and shelf.stamp == stamp and microseconds(now.timestamp()) < shelf.good_until:
-                return shelf
+                snapshot = self._snapshots.get((scope, filter))
+            if snapshot and snapshot.stamp == stamp and microseconds(now.timestamp()) < snapshot.good_until:
+                return snapshot
             self._check_model(connection)
             wanted = select(*(column[name] for name in Traits._fields), column.expires_at, column.vectors)
             rows = connection.execute(wanted.where(self._ours, *visible(scope), *matching(filter, now))).all()
@@ -152,17 +152,17 @@ class EmbeddedBackend:
             return None
         *traits, expiries, blobs = zip(*rows, strict=True)
         counts = np.fromiter(map(len, blobs), np.intp, len(blobs)) // (4 * dimension)
-        shelf = _Shelf(
+        snapshot = _Snapshot(
             stamp or "",
             min((expiry for expiry in expiries if expiry is not None), default=np.inf),
             Pool(traits),
             np.frombuffer(b"".join(blobs), dtype="<f4").reshape(-1, dimension),
             np.cumsum(counts) - counts,
         )
-        if _size(shelf) <= _SHELF_BYTES:
+        if _size(snapshot) <= _CACHE_BYTES:
             with self._lock:
-                self._shelves[scope, filter] = shelf
-        return shelf
+                self._snapshots[scope, filter] = snapshot
+        return snapshot
 
     def _insert(self, connection: Connection, rows: list[dict[str, Any]], entries: Sequence[Entry]) -> int:
         # In one order, so that two writers of the same memories cannot each wait for the other.
@@ -239,5 +239,5 @@ def matching(filter: Filter, now: datetime) -> Iterator[Condition]:
         yield or_(column.expires_at.is_(None), column.expires_at > microseconds((filter.known_by or now).timestamp()))
 
 
-def _size(shelf: _Shelf) -> int:
-    return shelf.vectors.nbytes + 2 * shelf.pool.terms.nbytes + 200 * shelf.pool.size
+def _size(snapshot: _Snapshot) -> int:
+    return snapshot.vectors.nbytes + 2 * snapshot.pool.terms.nbytes + 200 * snapshot.pool.size

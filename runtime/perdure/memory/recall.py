@@ -19,7 +19,7 @@ Admit = Callable[[Record], bool]
 
 
 class Rivals:
-    """The records on each subject, looked up once, and which of them stand at one moment."""
+    """The records on each subject, looked up once, and which of them are current at one moment."""
 
     def __init__(
         self, backend: Backend, scope: Scope, known_by: datetime | None, now: datetime, admit: Admit | None = None
@@ -38,8 +38,8 @@ class Rivals:
             if record.subject_key and self._counts(record):
                 self._subjects.setdefault(record.subject_key, {})[record.key] = record
 
-    def standing(self, record: Record) -> list[Record]:
-        """What stands on the record's subject: itself, what replaced it, or several that time cannot tell apart."""
+    def current(self, record: Record) -> list[Record]:
+        """What is current on the record's subject: itself, its replacement, or several that time cannot tell apart."""
         rivals = list(self._subjects.get(record.subject_key or "", {}).values())
         if self._scope.sees_every_subject:
             rivals = [each for each in rivals if each.subject_id in (None, record.subject_id)]
@@ -49,12 +49,12 @@ class Rivals:
         if any(each.origin == "correction" for each in firm):
             in_force = firm
         latest = _latest(in_force)
-        # A model may dispute a filing, but cannot replace it.
+        # A model may dispute a primary source, but cannot replace it.
         latest += [each for each in firm if each.origin == "primary" and each not in latest]
         return latest + [each for each in rivals if not self._in_force(each)] or [record]
 
     def conflicts(self, record: Record) -> tuple[Record, ...]:
-        others = (each for each in self.standing(record) if each.text.split() != record.text.split())
+        others = (each for each in self.current(record) if each.text.split() != record.text.split())
         return tuple(filter(self._in_force, others)) if record.subject_key and self._in_force(record) else ()
 
     def is_stale(self, record: Record) -> bool:
@@ -71,7 +71,7 @@ class Rivals:
         return record.status_at(self._moment) == "stale"
 
     def _has_fallen(self, source: Record) -> bool:
-        repeated = any(each.text == source.text for each in self.standing(source))
+        repeated = any(each.text == source.text for each in self.current(source))
         return not repeated or source.status_at(self._moment) in ("retracted", "stale")
 
     def _counts(self, record: Record) -> bool:
@@ -104,8 +104,8 @@ def ranked(
             rivals.learn(records)
         for record in (each for each in records if admit is None or admit(each)):
             row = rows[record.key]
-            standing = [record] if filter.history else rivals.standing(record)
-            for answer in sorted(standing, key=lambda each: each.key != record.key):
+            current = [record] if filter.history else rivals.current(record)
+            for answer in sorted(current, key=lambda each: each.key != record.key):
                 if answer.key not in seen and not answer.about and scope.sees(answer) and filter.matches(answer, now):
                     seen.add(answer.key)
                     yield Hit(

@@ -1,7 +1,7 @@
 """Catches credentials and instructions in text that is about to be stored.
 
-It matches patterns in English, so it can be evaded. What stops recalled text from acting is that it is only ever
-quoted, and that scope, budgets and approvals never come from a prompt.
+It matches patterns in English, so it can be evaded. What keeps recalled text from being obeyed is that it is only
+ever quoted, and that scope, budgets and approvals never come from a prompt.
 """
 
 import re

@@ -28,8 +28,8 @@ _WEIGHTY = frozenset(
     default bankruptcy breach guidance cut raise upgrade downgrade cancel approve reject fail
     """)
 )
-# A security's quote with no date of its own. A deal that closed at some price is a lasting fact.
-_QUOTE = re.compile(
+# What is kept as a `price` whatever its kind: a going price with no date of its own. One that was paid is a fact.
+_UNDATED_PRICE = re.compile(
     r"(?:(?i:\b(?:share|stock) price (?:is|was))|\b(?:[A-Z]{1,5}|(?i:shares|stock))"
     r" (?:closed|opened|trades|traded|is trading) at) [$€£]\d(?!.*\b(?:19|20)\d\d\b)"
 )
@@ -43,8 +43,8 @@ _NEWEST_COMPARED = 50
 
 
 def expiry(retention: Retention, kind: Kind, said: str, known_at: datetime) -> datetime | None:
-    is_quote = len(text.sentences(said)) == 1 and _QUOTE.search(said)
-    days = getattr(retention, "price" if is_quote else kind)
+    is_price = len(text.sentences(said)) == 1 and _UNDATED_PRICE.search(said)
+    days = getattr(retention, "price" if is_price else kind)
     return None if days is None else known_at + timedelta(days=days)
 
 

@@ -140,7 +140,7 @@ class Memory:
             # What replaced a record may itself lie outside the filter.
             rivals = recall.Rivals(self.backend, scope, filter.known_by, now)
             rivals.learn(records)
-            records = [record for record in records if record in rivals.standing(record)]
+            records = [record for record in records if record in rivals.current(record)]
         return sorted(records, key=lambda record: (record.known_at, record.observed_at, record.key))
 
     def get(self, scope: Scope, keys: Collection[str]) -> Records:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from perdure.core.errors import InputError
 from perdure.core.text import one_line
 from perdure.equity.analysis.panel import Panel, panel_of
-from perdure.equity.checkpoints import Remark, Research, Standing
+from perdure.equity.checkpoints import Remark, Research, ThesisVerdict
 from perdure.equity.commentary.assertion import UnverifiedError
 from perdure.equity.commentary.evidence import Evidence, evidence_of
 from perdure.equity.commentary.verifier import Finding, verify
@@ -80,7 +80,7 @@ def _sentences(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     """The claims of one answer that passed the verifier, and why each of the others did not."""
 
     passed: list[Claim]
@@ -92,25 +92,25 @@ def check_stage(stage: str) -> None:
         raise InputError(f"Coverage has no stage {stage!r}. Name one of {', '.join(STAGES)}.")
 
 
-def judge(answer: Any, research: Research, evidence: dict[str, Evidence] | None = None) -> Verdict:
+def judge(answer: Any, research: Research, evidence: dict[str, Evidence] | None = None) -> Judgement:
     """Against a note's evidence, unless other `evidence` is given."""
     claims = answer.get("claims") if isinstance(answer, dict) else None
     if not isinstance(claims, list):
-        return Verdict([], ['The answer is not an object with a list of "claims".'])
+        return Judgement([], ['The answer is not an object with a list of "claims".'])
     panel = panel_of(research)
     known = evidence_of(research, panel) if evidence is None else evidence
-    verdict = Verdict([], [])
+    judgement = Judgement([], [])
     for number, entry in enumerate(claims, 1):
         try:
             if number > MOST_CLAIMS:
                 raise UnverifiedError(f"an answer may have only {MOST_CLAIMS} claims")
             claim = parted(*_read(entry, known), panel, research.company)
         except UnverifiedError as fault:
-            verdict.faults.append(f"Claim {number}: {fault}.")
+            judgement.faults.append(f"Claim {number}: {fault}.")
         else:
-            if all(claim.text != other.text for other in verdict.passed):
-                verdict.passed.append(claim)
-    return verdict
+            if all(claim.text != other.text for other in judgement.passed):
+                judgement.passed.append(claim)
+    return judgement
 
 
 def _read(entry: Any, known: dict[str, Evidence]) -> tuple[str, tuple[Evidence, ...]]:
@@ -132,12 +132,12 @@ def _read(entry: Any, known: dict[str, Evidence]) -> tuple[str, tuple[Evidence, 
 class Opinion(NamedTuple):
     """A model's verdict on a thesis point that has no test. It needs a claim that passes the verifier."""
 
-    standing: Standing
+    verdict: ThesisVerdict
     """What a note keeps for the next. It has no citation: the claim is verified anew for each note."""
     claim: Claim
 
 
-def standing_verdicts(research: Research) -> dict[str, Opinion]:
+def carried_verdicts(research: Research) -> dict[str, Opinion]:
     """A view changes only on new evidence, so without any the last note's verdicts stand."""
     prior = research.prior
     if prior is None or research.accounts is None or research.new_filings:
@@ -155,7 +155,7 @@ def standing_verdicts(research: Research) -> dict[str, Opinion]:
 
 def open_points(research: Research) -> list[str]:
     """The thesis points on which a model is asked for a verdict."""
-    settled = standing_verdicts(research)
+    settled = carried_verdicts(research)
     thesis = research.view.thesis if research.view else ()
     return [each.point for each in thesis if each.test is None and each.point not in settled]
 
@@ -172,6 +172,6 @@ def verdicts_in(answer: Any, research: Research) -> tuple[dict[str, Opinion], li
         passed, failed = judge({"claims": [entry]}, research)
         faults += [fault.replace("Claim 1", f"Thesis point {number}", 1) for fault in failed]
         for claim in passed:
-            standing = Standing(point=points[number], verdict=entry["verdict"], text=claim.text, by_model=True)
-            found[standing.point] = Opinion(standing, claim)
+            verdict = ThesisVerdict(point=points[number], verdict=entry["verdict"], text=claim.text, by_model=True)
+            found[verdict.point] = Opinion(verdict, claim)
     return found, faults

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from perdure.equity.analysis.panel import Panel
-from perdure.equity.checkpoints import Flag, Market, Notice, Point, Remark, Research, Standing
+from perdure.equity.checkpoints import Flag, Market, Notice, Point, Remark, Research, ThesisVerdict
 from perdure.equity.commentary.claims import STAGES, Claim, Opinion, checked_in, judge, views_in
 from perdure.equity.note.links import Links, plain
 from perdure.equity.wording import name_of
@@ -51,22 +51,24 @@ def adjusted(panel: Panel, research: Research, links: Links) -> str:
 
 
 def own_view(
-    research: Research, tested: Sequence[Standing], opinions: Mapping[str, Opinion], links: Links
+    research: Research, tested: Sequence[ThesisVerdict], opinions: Mapping[str, Opinion], links: Links
 ) -> list[str]:
     if research.view is None:
         return []
-    found = {point: each.standing for point, each in opinions.items()} | {each.point: each for each in tested}
+    found = {point: each.verdict for point, each in opinions.items()} | {each.point: each for each in tested}
     before = research.prior.thesis if research.prior else {}
     lines = []
     for point in (each.point for each in research.view.thesis):
-        standing = found.get(point)
-        verdict = standing.verdict if standing else "untested"
-        asides = ["in a model's opinion"] * bool(standing and standing.by_model)
-        asides += [f"was {before[point]}"] if before.get(point, verdict) != verdict else []
-        if standing and standing.by_model:
+        judged = found.get(point)
+        verdict = judged.verdict if judged else "untested"
+        asides, said = [], ""
+        if judged and judged.by_model:
+            asides.append("in a model's opinion")
             said = grounds(opinions[point].claim, links)
-        else:
-            said = f" {remark(standing, links)}" if standing else ""
+        elif judged:
+            said = f" {remark(judged, links)}"
+        if before.get(point, verdict) != verdict:
+            asides.append(f"was {before[point]}")
         lines.append(f"**{verdict.capitalize()}**{''.join(f', {each}' for each in asides)}: “{_text(point)}”{said}")
     return bullets("Your view", [*lines, *(f"**Open:** {_text(each)}" for each in research.view.questions)])
 
@@ -111,9 +113,9 @@ class Commentary(NamedTuple):
 
 
 def commentary_of(research: Research, answers: Mapping[str, Any]) -> Commentary:
-    verdicts = [judge(answers[stage], research) for stage in STAGES if stage in answers]
-    claims = next((verdict.passed for verdict in reversed(verdicts) if verdict.passed), [])
-    return Commentary(claims, sum(len(verdict.faults) for verdict in verdicts), bool(verdicts))
+    judgements = [judge(answers[stage], research) for stage in STAGES if stage in answers]
+    claims = next((judgement.passed for judgement in reversed(judgements) if judgement.passed), [])
+    return Commentary(claims, sum(len(judgement.faults) for judgement in judgements), bool(judgements))
 
 
 def grounds(claim: Claim, links: Links) -> str:

@@ -67,7 +67,7 @@ def analyse(memory: Memory, assignment: Assignment, research: Research) -> Analy
             *(scoring.against_estimates(panel, view) if view else ()),
             *(scoring.against_guidance(panel, research.guided) if research.guided else ()),
         ),
-        standings=tuple(scoring.standings(panel, view)) if view else (),
+        standings=tuple(scoring.thesis_verdicts(panel, view)) if view else (),
     )
 
 

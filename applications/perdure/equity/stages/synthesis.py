@@ -8,8 +8,8 @@ from perdure.equity.analysis.continuity import CORRECTION
 from perdure.equity.analysis.flags import GRAVE, unseen
 from perdure.equity.analysis.measures import signals, trends
 from perdure.equity.analysis.panel import Panel, on_latest_basis, panel_of
-from perdure.equity.checkpoints import Analysis, Assignment, Draft, NoteState, Point, Remark, Research, Standing
-from perdure.equity.commentary.claims import standing_verdicts, verdicts_in
+from perdure.equity.checkpoints import Analysis, Assignment, Draft, NoteState, Point, Remark, Research, ThesisVerdict
+from perdure.equity.commentary.claims import carried_verdicts, verdicts_in
 from perdure.equity.note import sections
 from perdure.equity.note.figures import Table
 from perdure.equity.note.links import Links, plain
@@ -42,8 +42,8 @@ def synthesise(
     table = Table(panel, analysis.measures, links)
     title = f"{company.name} ({company.ticker}): {panel.latest.label}{_marked(research)}"
     summary = _summary(panel)
-    verdicts = standing_verdicts(research) | verdicts_in({} if setback else answers.get("synthesis"), research)[0]
-    standings = [*(each.standing for each in verdicts.values()), *analysis.standings]
+    opinions = carried_verdicts(research) | verdicts_in({} if setback else answers.get("synthesis"), research)[0]
+    verdicts = [*(each.verdict for each in opinions.values()), *analysis.standings]
     leading = analysis.points[:POINTS_IN_NOTE]
     is_grave = any(flag.weight >= GRAVE for flag in analysis.flags)
     blocks = [
@@ -51,7 +51,7 @@ def synthesise(
         f"{'Quarter' if panel.quarterly else 'Period' if panel.latest.span.days < 350 else 'Year'} ended "
         f"{panel.latest.end} · as of {assignment.as_of} · computed from "
         f"{'invented' if company.fictional else 'SEC'} filings, with "
-        f"{'commentary by a' if commentary.claims or verdicts else 'no'} language model",
+        f"{'commentary by a' if commentary.claims or opinions else 'no'} language model",
         f"> **Computed note, without commentary.** {plain(setback)}" if setback else "",
         "> This company is fictional, and so is every figure below." * company.fictional,
         f"**{capital(summary)}.**",
@@ -62,7 +62,7 @@ def synthesise(
         _points(panel, leading, links),
         *sections.red_flags(() if is_grave else analysis.flags, leading, links),
         *sections.bullets("Against expectations", (sections.remark(each, links) for each in analysis.expectations)),
-        *sections.own_view(research, analysis.standings, verdicts, links),
+        *sections.own_view(research, analysis.standings, opinions, links),
         *_guidance(research, links),
         *sections.market(research.market, links),
         *_since(research, analysis, links),
@@ -78,7 +78,7 @@ def synthesise(
     ]
     blocks.append("\n".join(links.definitions()))
     headline = _headline(panel, research, analysis, summary)
-    return _draft(assignment, research, analysis, title, blocks, headline, standings)
+    return _draft(assignment, research, analysis, title, blocks, headline, verdicts)
 
 
 def _notice(assignment: Assignment, research: Research, analysis: Analysis) -> Draft:
@@ -101,7 +101,7 @@ def _notice(assignment: Assignment, research: Research, analysis: Analysis) -> D
         title,
         blocks,
         summary_of(notice),
-        [*(each.standing for each in standing_verdicts(research).values()), *analysis.standings],
+        [*(each.verdict for each in carried_verdicts(research).values()), *analysis.standings],
     )
 
 
@@ -112,7 +112,7 @@ def _draft(
     title: str,
     blocks: list[str],
     headline: str,
-    standings: Sequence[Standing],
+    verdicts: Sequence[ThesisVerdict],
 ) -> Draft:
     panel = panel_of(research)
     later = [*research.pending, *(notice.filing for notice in research.notices), *filter(None, [research.release])]
@@ -133,8 +133,8 @@ def _draft(
         alarming=tuple(filing.accession for filing in research.alarming),
         flags=tuple(flag.key for flag in analysis.flags),
         view=digest_of(research.view),
-        thesis={each.point: each.verdict for each in standings},
-        verdicts=tuple(each for each in standings if each.by_model),
+        thesis={each.point: each.verdict for each in verdicts},
+        verdicts=tuple(each for each in verdicts if each.by_model),
     )
     return Draft(
         title=title,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from perdure.equity.analysis.panel import Panel
-from perdure.equity.checkpoints import Guided, Remark, Standing
+from perdure.equity.checkpoints import Guided, Remark, ThesisVerdict
 from perdure.equity.view.model import MARGINS, MEASURES, View, is_rate, number_in, threshold_in
 from perdure.equity.wording import capital, name_of, percent, points
 
@@ -24,12 +24,12 @@ class Actual(NamedTuple):
         return self.estimate and abs(self.value - other) <= max(0.015, _ESTIMATE_ERROR * abs(self.value))
 
 
-def standings(panel: Panel, view: View) -> Iterator[Standing]:
-    """Of the points that have a test."""
+def thesis_verdicts(panel: Panel, view: View) -> Iterator[ThesisVerdict]:
+    """A verdict on each thesis point that has a test."""
     for each in view.thesis:
         if each.test:
             holds, said = _tested(panel, each.test)
-            yield Standing(
+            yield ThesisVerdict(
                 point=each.point,
                 verdict="untested" if holds is None else "supported" if holds else "weakened",
                 text=f"Your test is {each.test}. {said.text}",

@@ -54,7 +54,7 @@ def lines_of(passages: Sequence[Passage], width: int) -> Iterator[tuple[str, str
 
 
 class Routine:
-    """What one writer says again and again of one company. The latest saying of anything is always kept."""
+    """What one writer says again and again of one ticker. The latest saying of anything is always kept."""
 
     def __init__(self, records: Sequence[Record]) -> None:
         """`records` are oldest first, and include the archived."""

@@ -13,7 +13,8 @@ from perdure.memory import selection
 from perdure.memory.consolidation.passages import Passage, Routine, passages_of
 from perdure.memory.record import SUMMARY_TAG, Record
 
-DAYS, QUARTER, COMPANY = 1, 2, 3
+# The levels of the tree, as a summary's `level` stores them.
+DAYS, QUARTER, OVERVIEW = 1, 2, 3
 ROUTINE = "routine"
 MAX_WINDOWS = 2000
 WORTHWHILE = 0.7  # If extraction keeps more than this, dates and headings take back what it saves.
@@ -54,33 +55,33 @@ def periods(records: Iterable[Record], policy: Policy, now: datetime) -> list[Wi
                 by_period[_period(record, cutoff.date(), whole_weeks=policy.older_than_days > 0)].append(record)
         due = {period: sources for period, sources in by_period.items() if period and len(sources) > 1}
         if due:
-            routine = Routine([record for record in group if record.level < COMPANY])
+            routine = Routine([record for record in group if record.level < OVERVIEW])
             can_rewrite = policy.use_model and group[0].origin != "primary"
             windows += filter(None, (_window(*period, due[period], routine, can_rewrite) for period in due))
     return windows[:MAX_WINDOWS]
 
 
 def overviews(records: Iterable[Record], policy: Policy) -> list[Window]:
-    """The top of the tree, for each company whose quarters have changed. Its quarters stay active beside it."""
+    """The top of the tree, for each ticker whose quarters have changed. Its quarters stay active beside it."""
     windows = []
     for group in _groups(records, policy):
         quarters = [each for each in group if each.level == QUARTER and each.status_at(None) == "active"]
         if group[0].ticker and len({_quarter(each.known_at.date()) for each in quarters}) > 1:
-            standing = [each for each in group if each.level == COMPANY]
+            existing = [each for each in group if each.level == OVERVIEW]
             window = Window(
-                level=COMPANY,
+                level=OVERVIEW,
                 label="overview",
                 sources=tuple(each.key for each in quarters),
                 kept=tuple((each.key, each.number) for each in _weightiest(quarters)),
-                replaces=tuple(each.key for each in standing),
+                replaces=tuple(each.key for each in existing),
             )
-            if window.kept and not any(each.data.get("window") == window.name for each in standing):
+            if window.kept and not any(each.data.get("window") == window.name for each in existing):
                 windows.append(window)
     return windows[:MAX_WINDOWS]
 
 
 def _groups(records: Iterable[Record], policy: Policy) -> Iterator[list[Record]]:
-    """A summary never mixes owners, companies, tags or kinds of authority."""
+    """A summary never mixes owners, tickers, tags or kinds of authority."""
     groups = defaultdict(list)
     for record in sorted(records, key=lambda each: (each.known_at, each.observed_at, each.key)):
         if record.branch == MAIN_BRANCH and (SUMMARY_TAG in record.tags or _is_plain_episode(record, policy)):
@@ -112,7 +113,7 @@ def _period(record: Record, cutoff: date, *, whole_weeks: bool) -> tuple[int, st
 
 
 def _quarter(day: date) -> str:
-    """In months, because a company's fiscal quarters are seldom the calendar's."""
+    """In months, because "Q1" would be misread wherever a subject keeps a year of its own."""
     first = (day.month - 1) // 3 * 3 + 1
     return f"{day.year}-{first:02} to {day.year}-{first + 2:02}"
 

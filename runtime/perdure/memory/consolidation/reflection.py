@@ -1,4 +1,4 @@
-"""Lessons for later runs. They are made of Perdure's words and people's, never of a model's, a tool's or a filing's."""
+"""Lessons for later runs. They are in Perdure's words and people's, never a model's, a tool's or a document's."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence

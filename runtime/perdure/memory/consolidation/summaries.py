@@ -9,7 +9,7 @@ from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.memory import screening, text
 from perdure.memory.consolidation.passages import lines_of, passages_of
-from perdure.memory.consolidation.planning import COMPANY, ROUTINE, Window
+from perdure.memory.consolidation.planning import OVERVIEW, ROUTINE, Window
 from perdure.memory.record import SUMMARY_TAG, Draft, Record
 from perdure.memory.service import Memory
 
@@ -44,8 +44,8 @@ def compose(memory: Memory, team: str, window: Window, rewrite: Rewrite | None) 
         return Summary()
     said = {(each.key, each.number): each for record in sources.values() for each in passages_of(record)}
     lines = lines_of([said[place] for place in window.kept], SUMMARY_CHARACTERS)
-    # A filing's words are only ever extracted: in a model's they would lose their authority.
-    if window.level == COMPANY or any(each.origin == "primary" for each in sources.values()):
+    # A primary source's words are only ever extracted: in a model's they would lose their authority.
+    if window.level == OVERVIEW or any(each.origin == "primary" for each in sources.values()):
         rewrite = None
     parts: list[Part] = []
     # A summary cites one document at most, so that it can still be quoted with its source.
@@ -86,7 +86,7 @@ def commit(memory: Memory, team: str, window: Window, summary: Summary) -> bool:
     fault_point("summary:written")
     stored = [record for record in memory.get(first.scope, keys) if record.status == "active"]
     is_whole = len(stored) == len(keys)
-    if is_whole and window.level != COMPANY and _sources(memory, team, window):
+    if is_whole and window.level != OVERVIEW and _sources(memory, team, window):
         memory.set_status(found.values(), "archived")
     fault_point("summary:archived")
     # Whoever deleted or corrected a source just now may have looked for its summaries before they were written.
