@@ -45,12 +45,12 @@ def test_lists_are_read_as_people_write_them(tmp_path, text, symbols):
 def test_a_brokers_file_gives_its_holdings_and_a_reason_for_each_other_row(tmp_path, saved):
     path = tmp_path / "positions"
     if saved == "xlsx":
-        book = openpyxl.Workbook()
-        book.active.append(["Read me"])
-        sheet = book.create_sheet()
+        workbook = openpyxl.Workbook()
+        workbook.active.append(["Read me"])
+        sheet = workbook.create_sheet()
         for row in BROKER:
             sheet.append(row)
-        book.save(path)
+        workbook.save(path)
     else:
         path.write_text("\r\n".join(saved[0].join(f'"{cell}"' for cell in row) for row in BROKER), saved[1:])
     assert [(each.row, each.skipped.split(",")[0] if each.skipped else each.text) for each in entries_in(path)] == [

@@ -21,6 +21,8 @@ Basis = Literal["preliminary", "reconciled", "filed"]
 
 
 class Versioned(Frozen):
+    """A stored model that refuses data from a newer release."""
+
     format: int = FORMAT
 
     @model_validator(mode="before")
@@ -32,6 +34,8 @@ class Versioned(Frozen):
 
 
 class Assignment(Frozen):
+    """What one run is to cover: a company, for a team, as of a date."""
+
     run_id: str
     team: str
     agent: str | None = None
@@ -46,6 +50,8 @@ class Assignment(Frozen):
 
 
 class PriorNote(Frozen):
+    """The latest note on a company. `state` is its stored `NoteState`."""
+
     id: str
     known_at: date
     fingerprint: str
@@ -53,11 +59,15 @@ class PriorNote(Frozen):
 
 
 class Remark(Frozen):
+    """Text for a note, with the filings that it cites."""
+
     text: str
     accessions: tuple[str, ...] = ()
 
 
 class Flag(Remark):
+    """A red flag. Its `weight` is on the scale of a point's score."""
+
     title: str
     weight: float
 
@@ -142,6 +152,8 @@ class NoteState(Versioned):
 
 
 class Research(Versioned):
+    """The first stage's checkpoint: all that the later stages may know of the filings and the market."""
+
     company: Company
     subject: str
     fingerprint: str
@@ -199,6 +211,8 @@ class Point(Frozen):
 
 
 class Analysis(Versioned):
+    """The second stage's checkpoint: what the figures show, and how much it matters."""
+
     measures: tuple[Measure, ...]
     points: tuple[Point, ...]
     """The weightiest first."""
@@ -218,6 +232,8 @@ class Analysis(Versioned):
 
 
 class Draft(Versioned):
+    """The third stage's checkpoint: the note, and the `NoteState` that it leaves for the next."""
+
     title: str
     markdown: str
     headline: str

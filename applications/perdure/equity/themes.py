@@ -61,13 +61,15 @@ def _named(notes: Sequence[NoteState], signal: str, most: int) -> str:
     names = []
     for note in notes[:most]:
         value = note.signals[signal]
-        size = (
-            f"{number(100 * value, 1, signed=True)} points"
-            if _THEMES[signal].in_points
-            else percent(value, signed=True)
-        )
-        size = ("up" if value > 0 else "down") if abs(value) == NO_RATE else size
-        label = note.period.label + ", preliminary" * (note.basis == "preliminary")
+        if abs(value) == NO_RATE:
+            size = "up" if value > 0 else "down"
+        elif _THEMES[signal].in_points:
+            size = f"{number(100 * value, 1, signed=True)} points"
+        else:
+            size = percent(value, signed=True)
+        label = note.period.label
+        if note.basis == "preliminary":
+            label += ", preliminary"
         source = note.figures[0].source
         cited = f"{label}, {source}" if note.company.fictional else f"[{label}]({source})"
         names.append(f"{plain(note.company.ticker)} {size} ({cited})")

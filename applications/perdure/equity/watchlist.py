@@ -119,10 +119,13 @@ def _judged(row: Row, symbol: str, name: str) -> Entry:
     if any(map(_TOTAL.fullmatch, [symbol] if _SYMBOL.fullmatch(symbol) else row.cells)):
         return _skipped(row, "a total")
     if symbol.upper().lstrip("$") in ("CASH", "USD") and (_FILLER.fullmatch(name) or _CASH.search(name)):
-        return _skipped(row, "cash" + "; for the company, write NASDAQ:CASH" * (symbol == "CASH" and not name))
+        if symbol == "CASH" and not name:
+            return _skipped(row, "cash; for the company, write NASDAQ:CASH")
+        return _skipped(row, "cash")
     if _FILLER.fullmatch(symbol) or not _SYMBOL.fullmatch(symbol):
-        is_cash = symbol.endswith("**") or any(map(_CASH.search, (symbol, name)))
-        return _skipped(row, "cash" if is_cash else "no symbol" if _FILLER.fullmatch(symbol) else "not a ticker")
+        if symbol.endswith("**") or any(map(_CASH.search, (symbol, name))):
+            return _skipped(row, "cash")
+        return _skipped(row, "no symbol" if _FILLER.fullmatch(symbol) else "not a ticker")
     return Entry(row=row.number, text=symbol)
 
 

@@ -22,14 +22,18 @@ def capital(text: str) -> str:
 
 
 def listed(items: list[str]) -> str:
+    """As in "a, b and c"."""
     return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
 
 
 def number(value: float, places: int = 0, *, signed: bool = False) -> str:
+    """With separators and a true minus sign. What rounds to zero has no sign."""
     text = f"{abs(value):,.{places}f}"
     if not text.strip("0.,"):
         return text
-    return ("−" if value < 0 else "+" if signed else "") + text
+    if value < 0:
+        return f"−{text}"
+    return f"+{text}" if signed else text
 
 
 def percent(share: float, *, signed: bool = False) -> str:
@@ -41,7 +45,13 @@ def points(now: float, then: float) -> str:
     return f"{abs(round(100 * now, 1) - round(100 * then, 1)):.1f} points"
 
 
+def hedged(amount: str, is_estimate: bool) -> str:
+    """An estimate is never written as if it were exact."""
+    return f"about {amount}" if is_estimate else amount
+
+
 def moved(growth: float) -> str:
+    """As in "rose 7.1%", or "was flat"."""
     if abs(growth) < 0.0005:
         return "was flat"
     return f"{'rose' if growth > 0 else 'fell'} {percent(abs(growth))}"
@@ -52,26 +62,29 @@ class Units:
 
     def __init__(self, accounts: Accounts) -> None:
         size = max(abs(f.value) for f in accounts.latest_figures if f.metric in ("revenue", "net_income"))
-        self._scale, self._suffix, word = (
-            (1e9, "bn", "billions")
-            if size >= 1e12
-            else (1e6, "m", "millions")
-            if size >= 1e7
-            else (1e3, "k", "thousands")
-        )
+        if size >= 1e12:
+            self._scale, self._suffix, word = 1e9, "bn", "billions"
+        elif size >= 1e7:
+            self._scale, self._suffix, word = 1e6, "m", "millions"
+        else:
+            self._scale, self._suffix, word = 1e3, "k", "thousands"
         finer = any(f.value % self._scale for f in accounts.figures if f.metric in ("revenue", "net_income"))
         self._places = 1 if finer and (size / self._scale < 2000 or self._suffix == "bn") else 0
         self._symbol = "$" if accounts.currency == "USD" else f"{accounts.currency} "
         self.caption = f"{accounts.currency} {word}"
 
     def cell(self, metric: str, value: float) -> str:
+        """The bare number, for a table whose caption gives the scale."""
         if metric == "eps_diluted":
             return number(value, 2)
         if metric == "diluted_shares":
-            return number(value / 1e6, 0 if value >= 1e9 else 1 if value >= 1e7 else 3)
+            if value >= 1e9:
+                return number(value / 1e6)
+            return number(value / 1e6, 1 if value >= 1e7 else 3)
         return number(value / self._scale, self._places)
 
     def amount(self, metric: str, value: float) -> str:
+        """The number with its currency and scale, for a sentence."""
         if metric == "diluted_shares":
             return f"{self.cell(metric, value)}m"
         text = self.cell(metric, value)

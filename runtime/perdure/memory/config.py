@@ -66,7 +66,8 @@ def place_of(config: Section | None, embedders: Mapping[str, Section]) -> "Place
 
     settings = _settings(config)
     if isinstance(settings, S3VectorsSettings):
-        kind, name = S3_TYPES[0], f"index {settings.bucket}/{settings.index}{'.team-*' * settings.index_per_team}"
+        index = f"{settings.index}.team-*" if settings.index_per_team else settings.index
+        kind, name = S3_TYPES[0], f"index {settings.bucket}/{index}"
     elif isinstance(settings, PgvectorSettings):
         kind, name = PGVECTOR_TYPE, f"pgvector collection {settings.collection}"
     else:

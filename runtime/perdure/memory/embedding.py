@@ -35,6 +35,8 @@ class Provider(Protocol):
 
 
 class Embedder:
+    """A provider behind a cache and, if it charges, a meter."""
+
     def __init__(self, provider: Provider, cache_dir: Path | None, meter: Meter | None = None) -> None:
         self.model = provider.model
         self._provider = provider
@@ -42,6 +44,7 @@ class Embedder:
         self._meter = meter
 
     def metered(self, meter: Meter) -> "Embedder":
+        """The same embedder, with its paid requests charged to `meter`."""
         return Embedder(self._provider, self._cache_dir, meter)
 
     def dimension(self) -> int:

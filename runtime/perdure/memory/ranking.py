@@ -30,6 +30,7 @@ _WHEN = re.compile(r"\s*(when|how long)\b", re.IGNORECASE)
 
 
 def score(pool: Pool, similarity: Floats, query: str, weights: Weights, now: datetime) -> dict[str, Floats]:
+    """Each kind of evidence for every memory in the pool. A memory's score is their sum."""
     terms = text.terms(query)
     places = {term: np.flatnonzero(pool.terms == term) for term in terms}
     counts = [np.bincount(pool.term_rows[at], minlength=pool.size) for at in places.values() if len(at)]

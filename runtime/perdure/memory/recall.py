@@ -54,10 +54,12 @@ class Rivals:
         return latest + [each for each in rivals if not self._in_force(each)] or [record]
 
     def conflicts(self, record: Record) -> tuple[Record, ...]:
+        """The other current records on its subject that say something else."""
         others = (each for each in self.current(record) if each.text.split() != record.text.split())
         return tuple(filter(self._in_force, others)) if record.subject_key and self._in_force(record) else ()
 
     def is_stale(self, record: Record) -> bool:
+        """Whether it is marked stale, or derives from a memory that has since been replaced or retracted."""
         # A summary is made only of memories that nothing can replace, and is dissolved when one is corrected.
         keys = set() if record.level else set(record.derived_from)
         for _ in range(_LINEAGE_DEPTH):

@@ -38,15 +38,15 @@ class Move(Frozen):
 
 
 def moves(connection: Connection) -> list[Move]:
-    return [
-        Move(
-            run_id=row.run_id,
-            source=row.source,
-            target=row.target,
-            state="switched" if row.switched else "abandoned" if row.status == "cancelled" else "under way",
-        )
-        for row in connection.execute(_MOVES)
-    ]
+    found = []
+    for row in connection.execute(_MOVES):
+        state: Literal["under way", "switched", "abandoned"] = "under way"
+        if row.switched:
+            state = "switched"
+        elif row.status == "cancelled":
+            state = "abandoned"
+        found.append(Move(run_id=row.run_id, source=row.source, target=row.target, state=state))
+    return found
 
 
 def begin_move(connection: Connection, move: Move) -> None:

@@ -43,6 +43,7 @@ _NEWEST_COMPARED = 50
 
 
 def expiry(retention: Retention, kind: Kind, said: str, known_at: datetime) -> datetime | None:
+    """When something that was said stops being recalled, or None if it is kept for good."""
     is_price = len(text.sentences(said)) == 1 and _UNDATED_PRICE.search(said)
     days = getattr(retention, "price" if is_price else kind)
     return None if days is None else known_at + timedelta(days=days)

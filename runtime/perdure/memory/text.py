@@ -41,6 +41,7 @@ def chunks(text: str) -> list[str]:
 
 
 def words(text: str) -> list[str]:
+    """Lower-cased and without accents. A figure keeps its point and loses its commas."""
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
     return [word.replace(",", "") for word in _WORD.findall(plain)]
 

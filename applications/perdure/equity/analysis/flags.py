@@ -121,7 +121,9 @@ def _flag(panel: Panel, title: str, text: str, evidence: Sequence[str], weight: 
 
 
 def _with_rest(named: list[str], count: int) -> str:
-    return listed(named + [f"{count - len(named)} more"] * (count > len(named)))
+    if count > len(named):
+        return listed([*named, f"{count - len(named)} more"])
+    return listed(named)
 
 
 def cautions(panel: Panel, pending: Sequence[Filing], as_of: date) -> Iterator[Remark]:
@@ -135,7 +137,9 @@ def cautions(panel: Panel, pending: Sequence[Filing], as_of: date) -> Iterator[R
             f"This note does not draw on it, and covers {latest.label}.",
             accessions=(filing.accession,),
         )
-    due = _DUE_AFTER_THIRD_QUARTER if latest.quarter == 3 else _DUE_AFTER_QUARTER if latest.quarter else _DUE_AFTER_YEAR
+    due = _DUE_AFTER_YEAR
+    if latest.quarter:
+        due = _DUE_AFTER_THIRD_QUARTER if latest.quarter == 3 else _DUE_AFTER_QUARTER
     if (age := (as_of - latest.end).days) > due:
         yield Remark(
             text=f"These figures are stale: {latest.label} ended {age:,} days before the as-of date, and a later "

@@ -97,7 +97,8 @@ def _bar(panel: Panel, metric: str, period: Period) -> Bar:
     if (figure := panel.figure(source, period)) and panel.pair(source, panel.latest, period):
         if not is_margin:
             value = on_latest_basis(figure)
-            return Bar(label=period.label, value=value, text="≈" * figure.estimate + panel.units.cell(metric, value))
+            mark = "≈" if figure.estimate else ""
+            return Bar(label=period.label, value=value, text=mark + panel.units.cell(metric, value))
         if (ratio := panel.ratio(source, period)) is not None:
             return Bar(label=period.label, value=ratio, text=percent(ratio))
     return Bar(label=period.label)

@@ -148,7 +148,9 @@ def panel_of(research: Research) -> Panel:
 
 def direction_of(change: float, noise: float = 0) -> Literal[-1, 0, 1]:
     """The sign of a change, or 0 if it is within `noise`."""
-    return 1 if change > noise else -1 if change < -noise else 0
+    if change > noise:
+        return 1
+    return -1 if change < -noise else 0
 
 
 def movement(panel: Panel, metric: str, pair: Pair, name: str | None = None) -> str:

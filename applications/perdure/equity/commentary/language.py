@@ -189,7 +189,11 @@ def _number(match: re.Match[str]) -> Number:
         unit, 1
     )
     step = 10 ** -len(digits.partition(".")[2]) * (10 if unit == "basis" and digits.endswith("0") else 1)
-    sign = 1 if match["sign"] == "+" else -1 if match["sign"] or match["inner"] else 0
+    sign = 0
+    if match["sign"] == "+":
+        sign = 1
+    elif match["sign"] or match["inner"]:
+        sign = -1
     symbol = "$" if unit in ("cents", "dollars") else (match["currency"] or "").strip().upper()
     currency = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY"}.get(symbol, symbol or None)
     unit = {"basis": "points", "cents": "amount", "dollars": "amount"}.get(unit, unit)

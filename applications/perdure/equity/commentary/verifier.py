@@ -142,7 +142,10 @@ class _Sentence:
         named = [token for token in clause if token.metric]
         if counted and len({token.metric for token in named}) > 1:
             raise UnverifiedError("it is unclear which metric a number belongs to; give each its own clause")
-        self._subject = named[0] if named else None if strange or _has_own_subject(clause) else self._subject
+        if named:
+            self._subject = named[0]
+        elif strange or _has_own_subject(clause):
+            self._subject = None
         if self._subject is None:
             if counted:
                 raise UnverifiedError("a number does not say which metric it belongs to")

@@ -25,6 +25,7 @@ YEARS = range(1901, 2100)
 
 
 def read_json(transport: Transport, path: str, parse: Callable[[dict[str, Any]], T]) -> T | None:
+    """The parsed document at `path`, or None if there is none. Raises the transport's error if it is damaged."""
     if (data := transport.fetch(path)) is None:
         return None
     # Parsed, an empty list takes thirty times its bytes.

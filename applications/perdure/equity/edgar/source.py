@@ -260,8 +260,8 @@ class IndexEntry(NamedTuple):
 def entries_of(page: str) -> list[IndexEntry] | None:
     """The readable documents of a filing's index page in the order listed, or None if this is no such page.
 
-    That page alone says which file is the release.
-    Only a file's name is taken from its link, so that a page cannot send a request elsewhere.
+    That page alone says which file is the release. Only a file's name is taken from its link, so that a page cannot
+    send a request elsewhere.
     """
     if len(page) > MAX_CHARACTERS:
         return None

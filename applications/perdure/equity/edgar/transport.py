@@ -38,6 +38,8 @@ class Transport(Protocol):
 
 
 class Folder:
+    """EDGAR's documents as files on disk, gzipped or not."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._check()

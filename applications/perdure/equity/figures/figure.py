@@ -51,7 +51,13 @@ class StatedEps(NamedTuple):
     accession: str
 
 
+def unit_of(metric: str, currency: str) -> str:
+    """The unit of an amount of money, which for EPS is an amount for each share."""
+    return f"{currency}/shares" if metric == "eps_diluted" else currency
+
+
 def formula_of(terms: tuple[Term, ...]) -> str:
+    """The terms as a sum that a reader can check, each with its concept and period."""
     parts = []
     for term in terms:
         when = f"{term.period_start} to {term.period_end}" if term.period_start else f"at {term.period_end}"

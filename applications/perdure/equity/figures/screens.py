@@ -25,7 +25,12 @@ def sound(statement: Statement) -> Statement:
     elif earned and (_near(per_share * count, -earned, 0.1) if count else per_share > 0 > earned):
         pretax = _first(statement, concepts.FLOWS["pretax_income"])
         witness = statement[pretax].value * earned if pretax else 0
-        wrong = (eps,) if witness > 0 else (income,) if witness < 0 else (eps, income)
+        if witness > 0:
+            wrong = (eps,)
+        elif witness < 0:
+            wrong = (income,)
+        else:
+            wrong = (eps, income)
     return {concept: fact for concept, fact in statement.items() if concept not in wrong}
 
 

@@ -63,7 +63,7 @@ def trading(
     ]
     jump = known[jumps[-1]].day if jumps else None
     known, last = known[jumps[-1] if jumps else 0 :], known[-1]
-    basis = ", on the share basis of the filings" * (scale != 1)
+    basis = ", on the share basis of the filings" if scale != 1 else ""
     text = f"Closed at ${number(last.price * scale, 2)} on {last.day}{basis}."
     if as_of - last.day > _WEEK:
         text = f"Stale by {(as_of - last.day).days:,} days. {text}"

@@ -73,16 +73,23 @@ class Table:
         self._measures = {(measure.name, measure.fiscal_label): measure.value for measure in measures}
 
     def lines(self) -> list[str]:
-        trailing = any(name.endswith("_ttm") for name, _ in self._measures)
-        head = [self._panel.units.caption, *(period.label for period in self._periods)] + ["TTM"] * trailing
-        rows = [head, [":--"] + ["--:"] * (len(head) - 1)]
-        rows.append(["Ended", *(str(period.end) for period in self._periods)] + [""] * trailing)
+        has_trailing = any(name.endswith("_ttm") for name, _ in self._measures)
+        head = [self._panel.units.caption, *(period.label for period in self._periods)]
+        ended = ["Ended", *(str(period.end) for period in self._periods)]
+        if has_trailing:
+            head.append("TTM")
+            ended.append("")
+        rows = [head, [":--"] + ["--:"] * (len(head) - 1), ended]
         for name in self._rows:
             cells = [self._cell(name, period) for period in self._periods]
             if any(cells):
                 title = f"*{_RATES[name]}*" if name in _RATES else capital(name_of(name))
-                title += f" ({self._panel.accounts.currency})" * (name == "eps_diluted")
-                rows.append([title, *(cell or "–" for cell in cells)] + [self._trailing(name)] * trailing)
+                if name == "eps_diluted":
+                    title += f" ({self._panel.accounts.currency})"
+                row = [title, *(cell or "–" for cell in cells)]
+                if has_trailing:
+                    row.append(self._trailing(name))
+                rows.append(row)
         return [f"| {' | '.join(row)} |" for row in rows]
 
     def balances(self) -> str:
@@ -165,7 +172,8 @@ class Table:
             for term in figure.terms:
                 value = self._links.to(self._panel.units.cell(figure.metric, term.value), term.accession)
                 value = f"({value})" if term.value < 0 and text else value
-                text += f" {'+' if term.sign > 0 else '−'} {value}" if text else value
+                sign = "+" if term.sign > 0 else "−"
+                text += f" {sign} {value}" if text else value
         if figure.split_factor == 1:
             return text
         text = f"({text})" if len(figure.terms) > 1 else text

@@ -12,6 +12,8 @@ def plain(text: str) -> str:
 
 
 class Links:
+    """Numbers each filing when it is first cited, and lists them all at the note's end."""
+
     def __init__(self, company: Company) -> None:
         self._company = company
         self._numbers: dict[str, int] = {}

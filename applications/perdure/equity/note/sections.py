@@ -21,10 +21,12 @@ _WHAT = {
 
 
 def remark(said: Remark, links: Links) -> str:
+    """A remark as Markdown, followed by its citations."""
     return plain(said.text) + links.citing(said.accessions)
 
 
 def bullets(title: str, lines: Iterable[str]) -> list[str]:
+    """The blocks of a titled list, or none if it has no lines."""
     body = "\n".join(f"- {line}" for line in lines)
     return [f"## {title}", body] if body else []
 
@@ -40,6 +42,7 @@ def red_flags(flags: Sequence[Flag], leading: Sequence[Point], links: Links) -> 
 
 
 def adjusted(panel: Panel, research: Research, links: Links) -> str:
+    """The release's adjusted figures beside its GAAP ones, or nothing."""
     amount = panel.units.amount
     pairs = [
         f"{name_of(each.metric)} {amount(each.metric, each.gaap)} GAAP, {amount(each.metric, each.adjusted)} adjusted"
@@ -53,6 +56,7 @@ def adjusted(panel: Panel, research: Research, links: Links) -> str:
 def own_view(
     research: Research, tested: Sequence[ThesisVerdict], opinions: Mapping[str, Opinion], links: Links
 ) -> list[str]:
+    """The analyst's thesis with a verdict on each point, and the questions that are still open."""
     if research.view is None:
         return []
     found = {point: each.verdict for point, each in opinions.items()} | {each.point: each for each in tested}

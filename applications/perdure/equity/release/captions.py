@@ -71,7 +71,9 @@ def stated_scale(caption: str) -> int | None:
     """That of the amounts, which is not always that of the share counts. The nearest line that gives one decides."""
     for line in reversed(caption.split(" | ")):
         for match in _STATED.finditer(line):
-            before = line[: match.start()] + "in " * bool(match["single"])
+            before = line[: match.start()]
+            if match["single"]:
+                before += "in "
             of_shares = (
                 _SHARES_BEFORE.search(before)
                 and not _BOTH.search(before)

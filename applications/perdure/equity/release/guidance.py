@@ -60,7 +60,9 @@ def guidance_in(blocks: Sequence[Block]) -> list[str]:
     titles = ((index, prose_of([block])[0]) for index, block in enumerate(blocks, 1) if _is_heading(block))
     outlooks = ((index, title) for index, title in titles if _HEADING.search(title) and not _NEWS.search(title))
     for index, title in islice(outlooks, _MOST_HEADINGS):
-        section = [title] * (len(title.split()) > 2) + list(_section(blocks[index : index + _SECTION_BLOCKS]))
+        section = list(_section(blocks[index : index + _SECTION_BLOCKS]))
+        if len(title.split()) > 2:
+            section.insert(0, title)
         while section and not (_QUANTITY.search(section[-1]) or _WITHDRAWN.search(section[-1])):
             section.pop()
         if section:
@@ -100,7 +102,8 @@ def _section(blocks: Sequence[Block]) -> Iterator[str]:
                 return
             if re.search("highlights|results", text, re.IGNORECASE):
                 return
-            yield from [text] * (not text.isdigit())
+            if not text.isdigit():
+                yield text
         else:
             for text in prose_of([block]):
                 if not _LEGAL.search(text):

@@ -9,7 +9,7 @@ from perdure.equity.edgar.filings import Filing
 from perdure.equity.figures import concepts
 from perdure.equity.figures.accounts import Accounts
 from perdure.equity.figures.calendar import DAY, Period
-from perdure.equity.figures.figure import Figure, Term, formula_of, negated, total_of
+from perdure.equity.figures.figure import Figure, Term, formula_of, negated, total_of, unit_of
 from perdure.equity.figures.splits import Split, ratio_between
 from perdure.equity.release.headings import QUARTER_DAYS
 from perdure.equity.release.reading import HEADLINE, Reading, Release
@@ -152,7 +152,7 @@ class _Quarter:
             period_end=self._period.end,
             fiscal_label=self._period.label,
             value=total_of(terms),
-            unit=self._panel.accounts.currency + "/shares" * (metric == "eps_diluted"),
+            unit=unit_of(metric, self._panel.accounts.currency),
             source=self._company.cite(self._filing.accession),
             formula=formula,
             filed=self._filing.filed,

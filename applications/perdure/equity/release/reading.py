@@ -10,7 +10,7 @@ from typing import NamedTuple
 from perdure.core.errors import InputError
 from perdure.core.files import read_bytes
 from perdure.equity.edgar.transport import gunzipped
-from perdure.equity.figures.figure import Figure
+from perdure.equity.figures.figure import Figure, unit_of
 from perdure.equity.release.captions import SCALES, Narrative, currency_of, stated_scale
 from perdure.equity.release.document import MAX_BYTES, Block, parse_document, prose_of
 from perdure.equity.release.entry import Entry
@@ -96,7 +96,7 @@ def read_release_file(path: Path) -> list[Figure]:
             period_end=release.end,
             fiscal_label=release.label,
             value=reading.value,
-            unit=release.currency + "/shares" * (metric == "eps_diluted"),
+            unit=unit_of(metric, release.currency),
             source=str(path),
             formula=reading.formula,
         )

@@ -26,6 +26,7 @@ _FINDERS = (
 
 
 def analyse(memory: Memory, assignment: Assignment, research: Research) -> Analysis:
+    """Rank what changed, raise flags, score the analyst's view, and write the leading conclusions to memory."""
     panel, prior = panel_of(research), research.prior
     scope = scope_of(assignment, "analysis")
     recalled = {record.key: record for record in memory.get(scope, research.findings)}
@@ -93,7 +94,9 @@ def _earlier_conclusions(memory: Memory, assignment: Assignment, research: Resea
 
 
 def _conclusion(assignment: Assignment, research: Research, panel: Panel, point: Point, rank: int) -> Draft:
-    company, label = research.company, panel.latest.label + " (preliminary)" * bool(research.release)
+    company, label = research.company, panel.latest.label
+    if research.release:
+        label += " (preliminary)"
     return Draft(
         key=digest(research.fingerprint, assignment.as_of, point.topic),
         text=f"{company.name} ({company.ticker}), {label}: {point.title}. {point.text}",

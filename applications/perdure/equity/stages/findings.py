@@ -10,7 +10,7 @@ from perdure.equity.checkpoints import Assignment, NoteState
 from perdure.equity.edgar.company import Company
 from perdure.equity.figures.accounts import Revision
 from perdure.equity.figures.calendar import Period
-from perdure.equity.wording import capital, listed, name_of
+from perdure.equity.wording import capital, hedged, listed, name_of
 from perdure.memory.record import Draft, Scope
 
 _STATEMENTS = {
@@ -51,12 +51,14 @@ def findings(company: Company, panel: Panel, prior: NoteState | None, *, prelimi
     for period, name in _statements_due(panel, revisions if prior else []):
         if figures := [figure for metric in _STATEMENTS[name] if (figure := panel.figure(metric, period))]:
             values = ", ".join(
-                f"{name_of(f.metric)} {'about ' * f.estimate}{panel.units.amount(f.metric, on_latest_basis(f))}"
+                f"{name_of(f.metric)} {hedged(panel.units.amount(f.metric, on_latest_basis(f)), f.estimate)}"
                 for f in figures
             )
             days = [f.filed for f in figures if f.filed]
             days += [split.filed for split in panel.accounts.splits if any(f.split_factor != 1 for f in figures)]
-            basis = " (preliminary, from the release)" * preliminary if period == panel.latest else " (revised)"
+            basis = " (revised)"
+            if period == panel.latest:
+                basis = " (preliminary, from the release)" if preliminary else ""
             text = f"{period.label} {name}, to {period.end}{basis}: {values}."
             yield draft("figures", f"{period.label} {name}", text, max(days), [f.terms[0].accession for f in figures])
     for split in panel.accounts.splits:

@@ -73,6 +73,7 @@ def _notice(filing: Filing, read: Announcement | None, accounts: Accounts) -> No
 
 
 def research(edgar: Edgar, memory: Memory, assignment: Assignment, last_note: LastNote) -> Research:
+    """Read what is known of the company on the assignment's date, or stop early if the last note knew it all."""
     company, as_of = edgar.resolve(assignment.symbol), assignment.as_of
     listed = edgar.filings(company, as_of)
     facts = edgar.facts(company, concepts.ALL, listed).facts

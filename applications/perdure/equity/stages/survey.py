@@ -35,6 +35,7 @@ class Survey(NamedTuple):
         return digest(self.company.subject, arrived, awaited, sorted(missing), self.inputs_digest, *self.alarming)
 
     def repeats(self, edgar: Edgar, note: PriorNote | None) -> bool:
+        """Whether a new note would have nothing that `note` lacked."""
         if note is None:
             return False
         missing = NoteState.model_validate(note.state).missing
@@ -54,6 +55,7 @@ def is_unchanged(edgar: Edgar, assignment: Assignment, last_note: LastNote) -> b
 
 
 def survey(company: Company, listed: list[Filing], arrivals: Sequence[Arrival], assignment: Assignment) -> Survey:
+    """Which filings have arrived, are awaited or raise a flag, as of the assignment's date."""
     arrived = [each for each in arrivals if each.filed <= assignment.as_of]
     seen = {each.accession for each in arrived}
     last = max((each.filed for each in arrived if each.form in PERIODIC_FORMS), default=date.min)

@@ -16,7 +16,7 @@ from perdure.equity.note.links import Links, plain
 from perdure.equity.note.sections import blocks_of, commentary_of, quoted, summary_of
 from perdure.equity.stages.analysis import POINTS_IN_NOTE
 from perdure.equity.view.model import digest_of
-from perdure.equity.wording import capital, name_of, percent
+from perdure.equity.wording import capital, hedged, name_of, percent
 
 _METHOD = (
     "† Derived, as below: a quarter is the year to date less its earlier part, and free cash flow is operating cash "
@@ -48,12 +48,12 @@ def synthesise(
     is_grave = any(flag.weight >= GRAVE for flag in analysis.flags)
     blocks = [
         f"# {plain(title)}",
-        f"{'Quarter' if panel.quarterly else 'Period' if panel.latest.span.days < 350 else 'Year'} ended "
+        f"{_kind_of_period(panel)} ended "
         f"{panel.latest.end} · as of {assignment.as_of} · computed from "
         f"{'invented' if company.fictional else 'SEC'} filings, with "
         f"{'commentary by a' if commentary.claims or opinions else 'no'} language model",
         f"> **Computed note, without commentary.** {plain(setback)}" if setback else "",
-        "> This company is fictional, and so is every figure below." * company.fictional,
+        "> This company is fictional, and so is every figure below." if company.fictional else "",
         f"**{capital(summary)}.**",
         "\n>\n".join(f"> {sections.remark(warning, links)}" for warning in _cautions(research, analysis)),
         *sections.red_flags(analysis.flags if is_grave else (), leading, links),
@@ -88,7 +88,7 @@ def _notice(assignment: Assignment, research: Research, analysis: Analysis) -> D
     blocks = [
         f"# {plain(title)}",
         f"As of {assignment.as_of} · no language model",
-        "> This company is fictional." * company.fictional,
+        "> This company is fictional." if company.fictional else "",
         *blocks_of(notice, links),
         f"No figures were taken from it. The latest results are still those for {panel_of(research).latest.label}.",
         *sections.red_flags([flag for flag in analysis.flags if flag.accessions[0] in filed], (), links),
@@ -179,7 +179,7 @@ def _summary(panel: Panel) -> str:
             amount = panel.units.amount(metric, on_latest_basis(figure))
             growth = None if figure.estimate else panel.growth(metric)
             rate = f" ({percent(growth, signed=True)} y/y)" if growth is not None and growth <= 10 else ""
-            parts.append(f"{name_of(metric)} {'about ' * figure.estimate}{amount}{rate}")
+            parts.append(f"{name_of(metric)} {hedged(amount, figure.estimate)}{rate}")
     return ", ".join(parts)
 
 
@@ -198,9 +198,16 @@ def _alarmed(headline: str, research: Research, analysis: Analysis) -> str:
     prior = research.prior
     is_old = prior is not None and prior.period.end == panel_of(research).latest.end
     titles = [flag.title.lower() for flag in unseen(analysis.flags, prior) if is_old or flag.weight >= GRAVE]
-    flagged = f"Red flag{'s' * (len(titles) > 1)}: {'; '.join(titles)}." if titles else ""
+    label = "Red flags" if len(titles) > 1 else "Red flag"
+    flagged = f"{label}: {'; '.join(titles)}." if titles else ""
     parts = [flagged, headline] if is_old else [headline, flagged]
     return " ".join(filter(None, [*parts, *(alert.text for alert in analysis.alerts[:1])]))
+
+
+def _kind_of_period(panel: Panel) -> str:
+    if panel.quarterly:
+        return "Quarter"
+    return "Period" if panel.latest.span.days < 350 else "Year"
 
 
 def _marked(research: Research) -> str:

@@ -1,19 +1,26 @@
 """Results against the analyst's tests, thresholds and estimates, and against the company's guidance."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from perdure.equity.analysis.panel import Panel
 from perdure.equity.checkpoints import Guided, Remark, ThesisVerdict
 from perdure.equity.view.model import MARGINS, MEASURES, View, is_rate, number_in, threshold_in
-from perdure.equity.wording import capital, name_of, percent, points
+from perdure.equity.wording import capital, hedged, name_of, percent, points
 
 # A fourth quarter's EPS that is the year less nine months can be this far out.
 _ESTIMATE_ERROR = 0.04
 _MOST_CITED = 3
+_VERDICTS: dict[bool | None, Literal["supported", "weakened", "untested"]] = {
+    True: "supported",
+    False: "weakened",
+    None: "untested",
+}
 
 
 class Actual(NamedTuple):
+    """A measure's reported value, as a number and as the note writes it."""
+
     measure: str
     value: float
     text: str
@@ -31,7 +38,7 @@ def thesis_verdicts(panel: Panel, view: View) -> Iterator[ThesisVerdict]:
             holds, said = _tested(panel, each.test)
             yield ThesisVerdict(
                 point=each.point,
-                verdict="untested" if holds is None else "supported" if holds else "weakened",
+                verdict=_VERDICTS[holds],
                 text=f"Your test is {each.test}. {said.text}",
                 accessions=said.accessions,
             )
@@ -47,8 +54,11 @@ def alerts(panel: Panel, view: View) -> Iterator[tuple[bool, Remark]]:
 
 
 def against_estimates(panel: Panel, view: View) -> Iterator[Remark]:
-    year = panel.latest.label.partition(" ")[0]
-    for label in [panel.latest.label] + [year] * (panel.latest.quarter == 4):
+    """The latest period against the analyst's estimates, and after a fourth quarter the year too."""
+    labels = [panel.latest.label]
+    if panel.latest.quarter == 4:
+        labels.append(panel.latest.label.partition(" ")[0])
+    for label in labels:
         for measure, typed in view.estimates.get(label, {}).items():
             if actual := _actual(panel, measure if label == panel.latest.label else f"{measure}_ttm"):
                 said = f"{label} {_name(measure)} of {actual.text} {_gap(panel, actual, typed)}."
@@ -58,12 +68,17 @@ def against_estimates(panel: Panel, view: View) -> Iterator[Remark]:
 
 
 def against_guidance(panel: Panel, guided: Guided) -> Iterator[Remark]:
+    """Revenue against the range that the release before guided to."""
     actual, middle = _actual(panel, "revenue"), (guided.low + guided.high) / 2
     # So wide a gap is likelier to be another period's guidance, or a segment's.
     if not (actual and middle / 1.5 < actual.value < middle * 1.5 and panel.accounts.currency == "USD"):
         return
     low, high = panel.units.money(guided.low), panel.units.money(guided.high)
-    where = "above" if actual.value > guided.high else "below" if actual.value < guided.low else "within"
+    where = "within"
+    if actual.value > guided.high:
+        where = "above"
+    elif actual.value < guided.low:
+        where = "below"
     text = f"Revenue of {actual.text} was {where} the company's guidance of {guided.filed}, "
     if low == high:
         text += f"{low}, by {percent(abs(actual.value / middle - 1))}."
@@ -94,7 +109,7 @@ def _gap(panel: Panel, actual: Actual, typed: str) -> str:
         size = _shown(panel, actual.measure, abs(actual.value - expected))
         size += f" ({percent(abs(actual.value / expected - 1))})" if min(actual.value, expected) > 0 else ""
     side = "above" if actual.value > expected else "below"
-    return f"was {'about ' * actual.estimate}{size} {side} your estimate of {shown}"
+    return f"was {hedged(size, actual.estimate)} {side} your estimate of {shown}"
 
 
 def _doubt(panel: Panel, actual: Actual, given: float) -> str | None:
@@ -125,7 +140,7 @@ def _actual(panel: Panel, measure: str) -> Actual | None:
     estimate = any(panel.cited(key).estimate for key in evidence)
     if value is None or (estimate and is_rate(measure)):
         return None
-    text = "about " * estimate + _shown(panel, measure, value)
+    text = hedged(_shown(panel, measure, value), estimate)
     return Actual(measure, value, text, panel.accessions(evidence)[:_MOST_CITED], estimate)
 
 
@@ -140,4 +155,4 @@ def _shown(panel: Panel, measure: str, value: float) -> str:
 def _name(measure: str) -> str:
     if measure.endswith(("_yoy", "_ttm")):
         return name_of(_metric(measure)) + (" growth" if measure.endswith("_yoy") else " over twelve months")
-    return "GAAP " * (measure == "eps_diluted") + name_of(measure)
+    return f"GAAP {name_of(measure)}" if measure == "eps_diluted" else name_of(measure)

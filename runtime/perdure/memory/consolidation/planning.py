@@ -29,6 +29,8 @@ class Policy(Frozen):
 
 
 class Window(Frozen):
+    """The memories that one summary is to be made of."""
+
     level: int
     label: str
     sources: tuple[str, ...]

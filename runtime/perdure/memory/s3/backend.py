@@ -149,7 +149,11 @@ class S3VectorsBackend:
             return Page([], None)
         vectors, token = self._bucket.page(names[0], token if names[0] == name else None, size)
         heads = {key: chunks for key, chunks in self._pieces(vectors).items() if 0 in chunks}
-        following = [names[0], token] if token else [names[1], None] if names[1:] else None
+        following: list[str | None] | None = None
+        if token:
+            following = [names[0], token]
+        elif len(names) > 1:
+            following = [names[1], None]
         return Page(self._whole(names[0], heads), json.dumps(following) if following else None)
 
     def _nearest(self, index: Index, conditions: list[Condition], vector: Floats, top_k: int) -> list[Vector]:
