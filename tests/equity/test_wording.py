@@ -4,10 +4,10 @@ from perdure.equity.analysis import income
 from perdure.equity.analysis.panel import Panel
 from perdure.equity.edgar.company import Company
 from perdure.equity.figures.accounts import recent_accounts
-from perdure.equity.market.items import Close
 from perdure.equity.market.trading import trading
 from perdure.equity.note.figures import Table
 from perdure.equity.note.links import Links
+from perdure.plugin.sources import Close
 from tests.equity.filer import EPS, SHARES, Filer
 
 PRETAX = "IncomeLossFromContinuingOperationsBeforeIncomeTaxesExtraordinaryItemsNoncontrollingInterest"

@@ -2,11 +2,11 @@ from contextlib import closing
 
 import pytest
 
-from perdure.activities.maintenance import routed_memory
 from perdure.budget.accounts import Payer
 from perdure.control import maintenance, steering
 from perdure.core.errors import OutageError, SettingsError
 from perdure.core.money import Price
+from perdure.engine.maintenance import routed_memory
 from perdure.engine.services import Services
 from perdure.memory import routing
 from perdure.memory.migration import backfill, verify

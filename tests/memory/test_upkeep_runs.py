@@ -4,10 +4,10 @@ import signal
 
 import pytest
 
-from perdure.activities.maintenance import lessons_due
 from perdure.budget.accounts import Payer
 from perdure.control.maintenance import due_consolidations
 from perdure.engine import recall
+from perdure.engine.maintenance import lessons_due
 from perdure.engine.starting import start_pipeline
 from perdure.engine.toolbox import built_in
 from perdure.erasure import forgetting

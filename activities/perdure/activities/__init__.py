@@ -1,1 +1,1 @@
-"""Temporal activities: each unpacks its input, calls the library and returns."""
+"""Temporal activities. Each unpacks its input, calls the runtime and returns."""

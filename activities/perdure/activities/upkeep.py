@@ -1,30 +1,31 @@
 """The activity of the maintenance queue."""
 
-from typing import Literal
+from functools import partial
 
 import structlog
+from temporalio import activity
 
-from perdure.activities.hosting import Activities, hosted
-from perdure.core.model import Frozen
+from perdure.activities.heartbeats import with_heartbeats
+from perdure.activities.messages import Chore, Task
+from perdure.engine.services import Services
 from perdure.erasure import forgetting, retention
-
-Task = Literal["erase", "expire", "prune"]
-
-
-class Chore(Frozen):
-    task: Task
-
 
 _log = structlog.get_logger()
 
 
-class Chores(Activities):
-    @hosted
-    def do_chore(self, chore: Chore) -> None:
-        if chore.task == "erase":
-            _log.info("erased", erasures=len(forgetting.finish_erasures(self.services)))
-        elif chore.task == "expire":
-            strays = forgetting.delete_strays(self.services)
-            _log.info("deleted memories", expired=retention.delete_expired(self.services), strays=strays)
+class UpkeepActivities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    @activity.defn
+    async def do_chore(self, chore: Chore) -> None:
+        await with_heartbeats(partial(self._do, chore.task))
+
+    def _do(self, task: Task) -> None:
+        if task == "erase":
+            _log.info("erased", erasures=len(forgetting.finish_erasures(self._services)))
+        elif task == "expire":
+            strays = forgetting.delete_strays(self._services)
+            _log.info("deleted memories", expired=retention.delete_expired(self._services), strays=strays)
         else:
-            _log.info("pruned", counts=str(retention.prune(self.services)))
+            _log.info("pruned", counts=str(retention.prune(self._services)))

@@ -1,19 +1,25 @@
-"""Perdure's public Python interface. Every other module may change from release to release."""
+"""Perdure's public Python interface. Applications also have `perdure.plugin`. Every other module may change."""
 
+from perdure.agents.definition import Agent
 from perdure.api._client import Client, RunHandle, connect, run
 from perdure.budget.caps import Budget
-from perdure.core.errors import InputError, PerdureError, UnavailableError
+from perdure.core.cloudevents import Event
+from perdure.core.errors import InputError, PerdureError, StepError, UnavailableError
+from perdure.engine.context import StageContext
 from perdure.engine.results import Result, RunReport
-from perdure.equity.market.items import Article, Close
+from perdure.engine.signatures import Unchanged
 from perdure.personas.persona import Autonomy, MemoryPolicy, Persona
+from perdure.plugin.sources import Article, Close
 from perdure.tools.functions import ToolContext, tool
 
 __all__ = [
+    "Agent",
     "Article",
     "Autonomy",
     "Budget",
     "Client",
     "Close",
+    "Event",
     "InputError",
     "MemoryPolicy",
     "PerdureError",
@@ -21,8 +27,11 @@ __all__ = [
     "Result",
     "RunHandle",
     "RunReport",
+    "StageContext",
+    "StepError",
     "ToolContext",
     "UnavailableError",
+    "Unchanged",
     "connect",
     "run",
     "tool",

@@ -4,27 +4,32 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
-from functools import partial
 from pathlib import Path
 
 import structlog
 
-from perdure.control import programs, steering
+from perdure.agents.definition import Agent
+from perdure.budget.caps import Budget
+from perdure.control import applying, steering
+from perdure.core.clock import now
 from perdure.core.errors import NotFoundError
 from perdure.core.logs import configure_logs
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import load_settings
+from perdure.engine import lifecycle, starting
 from perdure.engine.results import Result, RunReport, report_of, results_of
 from perdure.engine.services import Services
+from perdure.engine.starting import GivenStage
 from perdure.personas.persona import Persona
+from perdure.personas.versions import Change
 from perdure.store import approvals, runs
 from perdure.store.runs import Run
 from perdure.tools.nesting import refuse_inside_tool
 from perdure.tools.references import refuse_while_importing
 from perdure.worker.runner import Worker, blocking, start_worker
 
-# One persona, or several that run in order. A name stands for the latest version that was applied.
-Pipeline = Persona | str | Sequence[Persona | str]
+# One stage, or several that run in order. A persona's name stands for the latest version that was applied.
+Pipeline = GivenStage | Sequence[GivenStage]
 PathLike = str | os.PathLike[str]
 
 
@@ -57,13 +62,19 @@ class RunHandle:
     async def resume(self, pipeline: Pipeline | None = None) -> None:
         """Go on with a run that is paused, failed or interrupted.
 
-        If another process began it with closures or bound methods as tools, give the personas that hold them.
+        If another process began it with closures or bound methods, as tools or as stages, give the pipeline again.
         """
         if pipeline is not None:
-            programs.hand_over(await blocking(self._current), _stages(pipeline))
-        adopted = await blocking(lambda: steering.adopt(self._services, self._current(), self._worker.queue))
+            starting.hand_over(await blocking(self._current), _stages(pipeline))
+        adopted = await blocking(lambda: lifecycle.adopt(self._services, self._current(), self._worker.queue))
         if adopted.status == "running":
             await self._worker.start(adopted)
+
+    async def answer(self, text: str) -> None:
+        """Answer the question that it asked with `ask_user`, and go on."""
+        await self.result()  # It may not have come to its question yet.
+        await blocking(lambda: steering.answer(self._services, self.id, text))
+        await self.resume()
 
     async def approve(self, approval_id: str, *, comment: str | None = None) -> None:
         """Approve one of the report's `approvals`, and go on."""
@@ -86,11 +97,10 @@ class RunHandle:
         await self.resume()
 
     def _waits_for_nothing(self) -> bool:
-        """Whether it paused here for an approval that has since been decided elsewhere, or withdrawn."""
+        """Whether it paused here for something that has since come: a decision, an event or a time."""
         run = self._current()
-        with self._services.database.read() as connection:
-            is_ours = (run.status, run.cause, run.queue) == ("paused", "approval", self._worker.queue)
-            return is_ours and not approvals.pending(connection, run_id=run.id)
+        is_ours = (run.status, run.queue) == ("paused", self._worker.queue)
+        return is_ours and run.wake_at is not None and run.wake_at <= now()
 
     def _current(self) -> Run:
         with self._services.database.read() as connection:
@@ -105,14 +115,37 @@ class Client:
         self._team = team
 
     async def start(
-        self, pipeline: Pipeline, text: str, *, user: str | None = None, thread: str | None = None
+        self,
+        pipeline: Pipeline,
+        text: str = "",
+        *,
+        user: str | None = None,
+        thread: str | None = None,
+        subject: str | None = None,
+        budget: Budget | None = None,
     ) -> RunHandle:
-        """Apply the personas, and start a run. Once this returns, no crash can lose it."""
+        """Apply the personas, and start a run. Once this returns, no crash can lose it.
+
+        `budget` sets this run's own `_per_run` caps, which then hold for every stage and delegate.
+        """
         refuse_inside_tool()
-        begin = partial(programs.start, self._worker.services, self._worker.queue, _stages(pipeline), text)
-        created = await blocking(lambda: begin(team=self._team, user=user, thread=thread))
+        services, stages, folders = self._worker.services, _stages(pipeline), [str(Path.cwd())]
+        about = {"user": user, "thread": thread, "subject": subject}
+
+        def create() -> list[Run]:
+            starting.check_inputs(stages, [text], **about)
+            starting.check_pipeline(services, self._team, stages, folders)
+            return starting.start(
+                services, self._worker.queue, stages, [text], team=self._team, budget=budget, folders=folders, **about
+            )
+
+        (created,) = await blocking(create)
         await self._worker.start(created)
         return RunHandle(self._worker, created)
+
+    async def apply(self, *definitions: Persona | Agent) -> list[Change]:
+        """Create or update personas and agents, as `perdure apply` does. `perdure up` then wakes the agents."""
+        return await blocking(lambda: applying.apply_objects(self._worker.services, definitions, self._team))
 
     async def get(self, run_id: str) -> RunHandle:
         def find() -> Run:
@@ -139,11 +172,13 @@ async def connect(
 
 def run(
     pipeline: Pipeline,
-    text: str,
+    text: str = "",
     *,
     team: str = DEFAULT_TEAM,
     user: str | None = None,
     thread: str | None = None,
+    subject: str | None = None,
+    budget: Budget | None = None,
     home: PathLike | None = None,
     config: PathLike | None = None,
 ) -> Result:
@@ -153,10 +188,11 @@ def run(
 
     async def wait() -> Result:
         async with connect(team=team, home=home, config=config) as client:
-            return await (await client.start(pipeline, text, user=user, thread=thread)).result()
+            handle = await client.start(pipeline, text, user=user, thread=thread, subject=subject, budget=budget)
+            return await handle.result()
 
     return asyncio.run(wait())
 
 
-def _stages(pipeline: Pipeline) -> list[Persona | str]:
-    return [pipeline] if isinstance(pipeline, Persona | str) else list(pipeline)
+def _stages(pipeline: Pipeline) -> list[GivenStage]:
+    return list(pipeline) if isinstance(pipeline, Sequence) and not isinstance(pipeline, str) else [pipeline]

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perdure.cli.invocation import AnyTeam, Team, opened, past_date
-from perdure.cli.output import emit, markdown, say, table, tell
 from perdure.core.errors import InputError
+from perdure.plugin.commands import AnyTeam, Team, emit, markdown, opened, past_date, say, table, tell
 
 if TYPE_CHECKING:
     from perdure.control.agents import AgentStatus
@@ -60,7 +59,7 @@ def show(name: str, team: Team = "default") -> None:
 
 @agents_app.command()
 def digest(name: str, team: Team = "default") -> None:
-    """Show a coverage agent's latest digest."""
+    """Show an agent's latest digest."""
     from perdure.control.agents import agent_report
 
     with opened() as services:

@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from perdure.cli.agents import warn_if_unserved
-from perdure.cli.invocation import AnyTeam, Team, opened
-from perdure.cli.output import emit, table, tell
 from perdure.core.errors import InputError
 from perdure.core.files import read_text
+from perdure.plugin.commands import AnyTeam, Team, emit, opened, table, tell
 
 events_app = typer.Typer(help="Send events to agents, and see what came of them.", no_args_is_help=True)
 tokens_app = typer.Typer(help="Bearer tokens for the HTTP API.", no_args_is_help=True)
@@ -49,9 +48,10 @@ def send(
         event = event_of({**attributes, "data": parse_data(data.encode(errors="replace")) if data else None})
     with opened() as services:
         receipt = send_event(services, team, event)
-        outcome = f"It wakes {', '.join(receipt.agents)}." if receipt.agents else "It matches no agent."
+        woken = [*receipt.agents, *(f"run {each}" for each in receipt.runs)]
+        outcome = f"It wakes {', '.join(woken)}." if woken else "It matches no agent."
         emit(receipt, "That event was already stored." if receipt.duplicate else f"Stored {receipt.id}. {outcome}")
-        if receipt.agents:
+        if woken:
             warn_if_unserved(services)
 
 

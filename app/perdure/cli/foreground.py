@@ -1,7 +1,6 @@
-"""Drives runs in this process, shows their progress, and reports how they ended."""
+"""Drives runs in this process, and shows their progress."""
 
 import asyncio
-import json
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -10,16 +9,17 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from perdure.activities.messages import COVERAGE
-from perdure.cli.output import emit, say, tell
-from perdure.core.money import show_dollars
-from perdure.engine.results import CoverageResult, Result, exit_status, results_of
+from perdure.control import agents
+from perdure.engine import pipelines
+from perdure.engine.lifecycle import adopt
+from perdure.engine.results import Result, results_of
 from perdure.engine.services import Services
 from perdure.personas import versions
+from perdure.plugin.commands import emit, tell
 from perdure.store.runs import Run
+from perdure.store.workers import SHARED_QUEUE
 from perdure.worker.runner import blocking, start_worker
 
-COVERAGE_AT_ONCE = 8
 RUNS_AT_ONCE = 100
 INTERRUPTED = 130
 
@@ -45,7 +45,8 @@ def drive(services: Services, start: Callable[[str], Sequence[Run]]) -> list[Res
             started = await blocking(lambda: start(worker.queue))
             _mention_newer_personas(services, started)
             progress.update(task, description="Working", total=len(started))
-            at_once = COVERAGE_AT_ONCE if all(run.pipeline == COVERAGE for run in started) else RUNS_AT_ONCE
+            named = map(pipelines.find, {run.pipeline for run in started})
+            at_once = max((each.at_once if each else RUNS_AT_ONCE for each in named), default=1)
             return await worker.drive_all(started, at_once, lambda _run: progress.advance(task))
 
     try:
@@ -58,34 +59,21 @@ def drive(services: Services, start: Callable[[str], Sequence[Run]]) -> list[Res
         raise typer.Exit(INTERRUPTED) from None
 
 
-def conclude(results: Sequence[Result]) -> None:
-    emit(results, lambda: show(results))
-    for result in results:
-        if result.reason:
-            tell(f"{result.subject or 'Run'} ({result.run_id}) {result.status}: {result.reason}")
-    raise typer.Exit(exit_status(results))
-
-
-def show(results: Sequence[Result]) -> None:
-    for result in results:
-        calls = f"{result.model_calls} model call{'s' * (result.model_calls != 1)}, {show_dollars(result.usd)}"
-        if isinstance(result, CoverageResult):
-            said = result.headline if result.status != "unchanged" else "Nothing new since the last note."
-            lines = [
-                f"{result.ticker:<6} {result.status:<10} {said or ''}".rstrip(),
-                result.note,
-                calls * bool(result.model_calls),
-            ]
-            say(f"\n{'':<18}".join(filter(None, lines)))
-        else:
-            if result.output is not None:
-                say(result.output if isinstance(result.output, str) else json.dumps(result.output, indent=2))
-            tell(f"Run {result.run_id} {result.status}: {calls}.")
-
-
 def _mention_newer_personas(services: Services, started: Sequence[Run]) -> None:
-    pins = {(run.team, stage.persona, stage.version) for run in started for stage in run.stages if run.generation > 1}
+    pins = {(run.team, *pin) for run in started for pin in run.personas.items() if run.generation > 1}
     with services.database.read() as connection:
         for team, name, pinned in sorted(pins):
             if (latest := versions.get(connection, team, name).version) > pinned:
                 tell(f"Resuming with version {pinned} of {name}, as the run began. New runs take version {latest}.")
+
+
+def go_on(services: Services, run: Run) -> list[Result]:
+    """See to its end a run that a person has just let go on, unless a long-running worker will."""
+    with services.database.read() as connection:
+        is_served = agents.is_served(connection)
+    if not is_served:
+        return drive(services, lambda queue: [adopt(services, run, queue)])
+    tell("A worker is taking the run up.")
+    return results_of(
+        services, [run.model_copy(update={"status": "running", "cause": None, "reason": None, "queue": SHARED_QUEUE})]
+    )

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from perdure.cli.invocation import AnyTeam, Team, opened
-from perdure.cli.output import emit, say, table, tell
 from perdure.core.text import one_line
+from perdure.plugin.commands import AnyTeam, Team, emit, opened, say, table, tell
+from perdure.plugin.commands import show as show_results
 
 if TYPE_CHECKING:
     from perdure.budget.reports import CapUsage
@@ -22,7 +22,7 @@ Comment = Annotated[str | None, typer.Option(help="Kept with the decision; a rej
 @budget_app.command()
 def show(
     by: Annotated[
-        Literal["persona", "run", "agent", "ticker", "day"], typer.Option(help="How to split spend.")
+        Literal["persona", "run", "agent", "subject", "ticker", "day"], typer.Option(help="How to split spend.")
     ] = "persona",
     team: Team = "default",
 ) -> None:
@@ -137,22 +137,16 @@ def reject(approval: str, comment: Comment = None) -> None:
 
 
 def _decide(approval_id: str, comment: str | None, *, approve: bool) -> None:
-    from perdure.cli.foreground import drive, show
-    from perdure.control import agents
-    from perdure.control.steering import adopt
-    from perdure.engine.results import results_of
+    from perdure.cli.foreground import go_on
     from perdure.store import approvals, runs
 
     with opened() as services:
         with services.database.write() as connection:
             decided = approvals.decide(connection, approval_id, approve=approve, comment=comment, team=None)
             run = runs.get(connection, decided.run_id)
-            is_served = agents.is_served(connection)
-        tell(f"`{decided.action}` is {decided.state}." + " A worker is taking the run up." * is_served)
-        results = (
-            results_of(services, [run]) if is_served else drive(services, lambda queue: [adopt(services, run, queue)])
-        )
-    emit(results, lambda: show([] if is_served else results))
+        tell(f"`{decided.action}` is {decided.state}.")
+        results = go_on(services, run)
+    emit(results, lambda: show_results(results))
 
 
 def _cap_row(cap: "CapUsage") -> tuple[str, ...]:

@@ -5,14 +5,12 @@ import gc
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from perdure.cli import (
     agents,
-    ask,
-    coverage,
     events,
     guards,
     memory,
@@ -21,20 +19,51 @@ from perdure.cli import (
     runs,
     setup,
     store,
-    views,
-    watchlist,
 )
-from perdure.cli.invocation import invocation
-from perdure.cli.output import emit, say, tell
+from perdure.core import applications
 from perdure.core.errors import InputError, PerdureError
 from perdure.core.text import storable
+from perdure.plugin.commands import emit, invocation, say, tell
+
+if TYPE_CHECKING:
+    from perdure.engine.results import Result
+    from perdure.engine.services import Services
+    from perdure.plugin.commands import Start
+
+# An application may replace these with one that has more options.
+_EXTENSIBLE = {"init"}
+
+
+def _add_application(commands: typer.Typer) -> None:
+    """Its commands are listed after the runtime's. Of two with one name, the runtime's stays, but for `_EXTENSIBLE`."""
+    taken = _names_in(app) - _EXTENSIBLE
+    if clash := sorted(_names_in(commands) & taken):
+        tell(f"An application's commands are left out, since `{clash[0]}` is taken. Rename it.")
+    else:
+        app.add_typer(commands)
+
+
+def _names_in(commands: typer.Typer) -> set[str]:
+    names = {
+        each.name or getattr(each.callback, "__name__", "").replace("_", "-") for each in commands.registered_commands
+    }
+    for group in commands.registered_groups:
+        if isinstance(group.name, str):
+            names.add(group.name)
+        elif group.typer_instance:
+            names |= _names_in(group.typer_instance)
+    return names
+
+
+def _drive(services: "Services", start: "Start") -> "list[Result]":
+    from perdure.cli.foreground import drive
+
+    return drive(services, start)
+
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (coverage.app, ask.app, runs.app, personas.app, processes.app, agents.app, guards.app, setup.app):
+for commands in (runs.app, personas.app, processes.app, agents.app, guards.app, setup.app):
     app.add_typer(commands)
-app.add_typer(coverage.notes_app, name="notes")
-app.add_typer(watchlist.app, name="watchlist")
-app.add_typer(views.app, name="view")
 app.add_typer(runs.runs_app, name="runs")
 app.add_typer(personas.persona_app, name="persona")
 app.add_typer(agents.agents_app, name="agents")
@@ -46,6 +75,8 @@ app.add_typer(guards.approvals_app, name="approvals")
 app.add_typer(memory.app, name="memory")
 app.add_typer(store.store_app, name="store")
 app.add_typer(store.app)
+for commands in applications.provided("commands"):
+    _add_application(commands)
 
 
 def _print_version(wanted: bool) -> None:
@@ -67,6 +98,7 @@ def options(
 ) -> None:
     """Durable, budgeted agents with long-term memory. --json, --config and --verbose go anywhere on any command."""
     invocation.json, invocation.config, invocation.verbose = json, config, verbose
+    invocation.driver = _drive
 
 
 def global_options_first(words: list[str]) -> list[str]:

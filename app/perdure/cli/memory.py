@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perdure.cli import memory_files, memory_upkeep
-from perdure.cli.invocation import AsOf, Team, past_date
 from perdure.cli.memory_access import User, opened_memory, scope_of
-from perdure.cli.output import emit, say
 from perdure.core.clock import end_of
 from perdure.core.errors import InputError
 from perdure.core.files import write_atomically
 from perdure.core.text import one_line
+from perdure.plugin.commands import AsOf, Team, emit, past_date, say
 
 if TYPE_CHECKING:
     from perdure.memory.record import Hit

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perdure.cli.invocation import opened
 from perdure.core.errors import InputError
+from perdure.plugin.commands import opened
 
 if TYPE_CHECKING:
     from perdure.memory.record import Scope

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perdure.cli.invocation import Team, opened
-from perdure.cli.output import emit, table
 from perdure.core.errors import NotFoundError
+from perdure.plugin.commands import Team, emit, opened, table
 
 if TYPE_CHECKING:
     from perdure.memory.files import File, FileStore

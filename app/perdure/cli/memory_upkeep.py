@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perdure.cli.invocation import Team, invocation, opened
 from perdure.cli.memory_access import User, opened_memory, scope_of
-from perdure.cli.output import emit, say, table, tell
 from perdure.core.errors import InputError
 from perdure.core.text import one_line
+from perdure.plugin.commands import Team, drive, emit, invocation, opened, say, table, tell
 
 if TYPE_CHECKING:
     from perdure.engine.results import Result
@@ -89,7 +88,6 @@ def consolidate(
     dry_run: DryRun = False,
 ) -> None:
     """Summarise and archive old episodes, and draw lessons from mistakes. `perdure up` does this daily."""
-    from perdure.cli.foreground import drive
     from perdure.control import maintenance
     from perdure.memory.consolidation.planning import Policy
 
@@ -115,7 +113,6 @@ def migrate(
     to: Annotated[str, typer.Option(metavar="NAME", help="Another entry under `memory` in the settings.")],
 ) -> None:
     """Move every team's memory to another back end or embedder, while agents go on working."""
-    from perdure.cli.foreground import drive
     from perdure.control import maintenance
 
     with opened() as services:

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perdure.cli.invocation import Team, opened
-from perdure.cli.output import emit, table
+from perdure.plugin.commands import Team, emit, opened, table
 
 if TYPE_CHECKING:
     from perdure.personas.versions import Change, Version
@@ -33,11 +32,11 @@ def apply(
 @persona_app.command("list")
 def list_personas(team: Team = "default") -> None:
     """List personas at their latest versions."""
-    from perdure.engine.pipelines import install_built_in
+    from perdure.engine.pipelines import install_personas
     from perdure.personas import versions
 
     with opened() as services, services.database.write() as connection:
-        install_built_in(connection, team)
+        install_personas(connection, team)
         found = [versions.get(connection, team, name) for name in versions.names(connection, team)]
     rows = (
         (each.persona.name, each.version, each.persona.model, ", ".join(each.persona.tools), each.origin)
@@ -97,11 +96,11 @@ def rollback(
 
 
 def _history(name: str, team: str) -> list["Version"]:
-    from perdure.engine.pipelines import install_built_in
+    from perdure.engine.pipelines import install_personas
     from perdure.personas import versions
 
     with opened() as services, services.database.write() as connection:
-        install_built_in(connection, team)
+        install_personas(connection, team)
         return versions.history(connection, team, name)
 
 

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from perdure.cli.invocation import opened
-from perdure.cli.output import tell
+from perdure.plugin.commands import opened, tell
 from perdure.worker.duty import Duty
 
 app = typer.Typer()

@@ -2,15 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from perdure.cli.invocation import AnyTeam, RunId, Team, opened
-from perdure.cli.output import emit, say, table
 from perdure.core.errors import InputError
 from perdure.core.files import read_text
 from perdure.core.text import one_line
+from perdure.plugin.commands import AnyTeam, RunId, Team, conclude, drive, emit, opened, say, table
 
 if TYPE_CHECKING:
     from perdure.engine.results import RunReport, StepReport
@@ -18,45 +17,46 @@ if TYPE_CHECKING:
 MAX_INPUTS_BYTES = 50_000_000
 
 app = typer.Typer()
-runs_app = typer.Typer(help="Inspect, signal, cancel and fork runs.", no_args_is_help=True)
+runs_app = typer.Typer(help="Inspect, answer, signal, cancel and fork runs.", no_args_is_help=True)
 
 
 @app.command()
 def run(
-    persona: Annotated[str, typer.Argument(help="A persona, or several joined by commas to run in that order.")],
+    persona: Annotated[
+        str, typer.Argument(help="A persona or a `module:function`, or several joined by commas to run in that order.")
+    ],
     text: Annotated[str | None, typer.Argument(help="What to ask.")] = None,
     inputs: Annotated[Path | None, typer.Option(metavar="FILE", help="One input a line; all run at once.")] = None,
     team: Team = "default",
     user: Annotated[str | None, typer.Option(help="Whose private memories the run reads and adds to.")] = None,
     thread: Annotated[str | None, typer.Option(metavar="ID", help="The conversation that the run continues.")] = None,
+    subject: Annotated[
+        str | None, typer.Option(help="What the run is about. Its state and memory are kept by this.")
+    ] = None,
 ) -> None:
-    """Run a persona, durably and within its budget."""
-    from perdure.cli.foreground import conclude, drive
-    from perdure.engine.starting import check_inputs, check_pipeline, start_pipeline
+    """Run a persona or a pipeline, durably and within its budget."""
+    from perdure.engine import pipelines, starting
 
-    if (text is None) == (inputs is None):
+    pipeline, folders = [name.strip() for name in persona.split(",")], [str(Path.cwd())]
+    needs_text = subject is None and not pipelines.is_function(pipeline[0]) and not pipelines.find(pipeline)
+    if (text is not None and inputs) or (text is None and inputs is None and needs_text):
         raise InputError("Give either the text to ask, in quotes, or --inputs FILE.")
-    if persona == "coverage":
-        raise InputError("Coverage takes tickers. Run `perdure cover TICKER`.")
-    lines = read_text(inputs, max_bytes=MAX_INPUTS_BYTES).split("\n") if inputs else []
-    texts = [line.strip() for line in lines if line.strip()] if text is None else [text]
-    pipeline = [name.strip() for name in persona.split(",")]
-    check_inputs(texts, user=user, thread=thread)
+    texts = [text or ""]
+    if inputs:
+        texts = list(filter(None, map(str.strip, read_text(inputs, max_bytes=MAX_INPUTS_BYTES).split("\n"))))
+    about: dict[str, Any] = {"user": user, "thread": thread, "subject": subject}
+    starting.check_inputs(pipeline, texts, **about)
     with opened() as services:
-        check_pipeline(services, team, pipeline)
-        conclude(
-            drive(
-                services,
-                lambda queue: start_pipeline(services, queue, pipeline, texts, team=team, user=user, thread=thread),
-            )
-        )
+        starting.check_pipeline(services, team, pipeline, folders)
+        about |= {"team": team, "folders": folders}
+        conclude(drive(services, lambda queue: starting.start(services, queue, pipeline, texts, **about)))
 
 
 @app.command()
 def resume(run_id: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None, team: AnyTeam = None) -> None:
     """Finish a run from its last step. With no RUN, every run that was interrupted or is paused."""
-    from perdure.cli.foreground import conclude, drive
-    from perdure.control.steering import adopt, interrupted
+    from perdure.control.steering import interrupted
+    from perdure.engine.lifecycle import adopt
     from perdure.engine.results import results_of
     from perdure.store import runs
 
@@ -64,10 +64,11 @@ def resume(run_id: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None
         with services.database.read() as connection:
             chosen = interrupted(services, team) if run_id is None else [runs.find(connection, run_id, team)]
         if not chosen:
-            return emit([], "No run is waiting to be resumed.")
+            emit([], "No run is waiting to be resumed.")
+            return
         if chosen[0].status not in runs.UNFINISHED:
             conclude(results_of(services, chosen))
-        return conclude(drive(services, lambda queue: [adopt(services, each, queue) for each in chosen]))
+        conclude(drive(services, lambda queue: [adopt(services, each, queue) for each in chosen]))
 
 
 @runs_app.command("list")
@@ -82,10 +83,10 @@ def list_runs(
     """List runs, newest first."""
     from typing import get_args
 
-    from perdure.cli.invocation import invocation
     from perdure.core.money import show_dollars
     from perdure.core.text import suggest
     from perdure.engine.results import results_of
+    from perdure.plugin.commands import invocation
     from perdure.store import runs
 
     if status and status not in get_args(runs.Status):
@@ -110,7 +111,7 @@ def list_runs(
         for each in results
     )
     headings = ["Run", "Began", "Pipeline", "Subject", "Status", ">Calls", ">Cost", "Reason"]
-    emit(results, lambda: table(headings, rows, empty="There are no runs yet. Try `perdure demo`."))
+    emit(results, lambda: table(headings, rows, empty="There are no runs yet. `perdure run` starts one."))
 
 
 @runs_app.command()
@@ -147,6 +148,16 @@ def signal(run_id: RunId, text: str) -> None:
 
 
 @runs_app.command()
+def answer(run_id: RunId, text: str) -> None:
+    """Answer a run's question, and let it go on."""
+    from perdure.cli.foreground import go_on
+    from perdure.control import steering
+
+    with opened() as services:
+        conclude(go_on(services, steering.answer(services, run_id, text)))
+
+
+@runs_app.command()
 def fork(
     run_id: RunId,
     from_stage: Annotated[str, typer.Option("--from", metavar="STAGE", help="The first stage to do again.")],
@@ -155,7 +166,6 @@ def fork(
     ] = None,
 ) -> None:
     """Do a run again from one stage, on a branch that leaves the original's notes and memory alone."""
-    from perdure.cli.foreground import conclude, drive
     from perdure.control.steering import forked, start_fork
     from perdure.store import runs
 

@@ -1,25 +1,17 @@
-"""`perdure init`, `doctor` and `demo`."""
-
-from typing import Annotated
+"""`perdure init` and `doctor`."""
 
 import typer
 
-from perdure.cli.invocation import invocation, settings
-from perdure.cli.output import emit, table
+from perdure.plugin.commands import emit, initialise, settings, table
 
 app = typer.Typer()
 
 
 @app.command()
-def init(
-    contact: Annotated[str | None, typer.Option(help="Your e-mail address, which the SEC asks for.")] = None,
-) -> None:
+def init() -> None:
     """Create the home, with a settings file to edit. Safe to repeat."""
-    from perdure.control.home import initialise
-
-    path = initialise(invocation.config, contact)
-    hint = "" if settings().edgar_contact else " Live EDGAR also needs `perdure init --contact you@example.com`."
-    emit({"home": settings().home, "settings": path}, f"Perdure is ready. Its settings are in {path}.{hint}")
+    path = initialise()
+    emit({"home": settings().home, "settings": path}, f"Perdure is ready. Its settings are in {path}.")
 
 
 @app.command()
@@ -31,11 +23,3 @@ def doctor() -> None:
     rows = ((check.name, check.state, check.detail) for check in checks)
     emit(checks, lambda: table(["Check", "State", "Detail"], rows, empty=""))
     raise typer.Exit(1 if any(check.state == "failed" for check in checks) else 0)
-
-
-@app.command()
-def demo() -> None:
-    """Watch coverage of three fictional companies survive a crash and wake by itself. Needs no account."""
-    from perdure.cli.demo import perform
-
-    perform(settings())

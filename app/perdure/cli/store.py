@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from perdure.cli.invocation import opened, settings
-from perdure.cli.output import emit, tell
 from perdure.core.errors import InputError
+from perdure.plugin.commands import emit, opened, settings, tell
 
 app = typer.Typer()
 store_app = typer.Typer(no_args_is_help=True, help="Migrate, move and prune the store.")

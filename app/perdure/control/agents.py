@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from perdure.agents import events, registry, rounds, wakeups
+from perdure.agents import events, polling, registry, rounds, wakeups
 from perdure.agents.events import Receipt
 from perdure.agents.registry import StoredAgent
 from perdure.agents.scheduler import next_tick, wake_subjects
@@ -52,6 +52,8 @@ class AgentReport(AgentStatus):
     wakeups: list[Wakeup]
     undelivered: list[Undelivered]
     digest: str | None
+    # How many of its subjects have had their first poll. News of the others would not wake it yet.
+    polled: int
 
 
 def statuses(services: Services, team: str | None) -> list[AgentStatus]:
@@ -69,6 +71,7 @@ def agent_report(services: Services, team: str, name: str) -> AgentReport:
             wakeups=wakeups.listing(connection, team=team, agent=name, limit=20),
             undelivered=[Undelivered(**each.model_dump(include=set(Undelivered.model_fields))) for each in troubled],
             digest=last.digest if last else None,
+            polled=polling.polled(connection, stored),
         )
 
 
@@ -107,9 +110,11 @@ def is_served(connection: Connection) -> bool:
 
 
 def _subjects(stored: StoredAgent, given: Sequence[str]) -> Sequence[str]:
-    subjects = [each.upper() if stored.agent.is_coverage else each for each in given] or stored.agent.subjects
-    if stored.agent.is_coverage and not subjects:
-        raise InputError(f"{stored.name} covers companies and has no subjects. Name a ticker, or give it some.")
+    pipeline = stored.agent.named_pipeline
+    spell = pipeline.subject if pipeline and pipeline.subject else str
+    subjects = list(map(spell, given)) or stored.agent.subjects
+    if stored.agent.reads_only_subjects and not subjects:
+        raise InputError(f"{stored.name} works on subjects, and has none. Name one, or give it some.")
     return subjects
 
 

@@ -1,37 +1,38 @@
 """`perdure apply`: everything in the files takes effect, or nothing does."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Connection
 
-from perdure.activities.messages import COVERAGE
 from perdure.agents import registry
 from perdure.agents.cron import Schedule
 from perdure.agents.definition import FORMAT as AGENT_FORMAT
-from perdure.agents.definition import Agent, Folder
+from perdure.agents.definition import Agent, agent_type
 from perdure.budget import operator_caps
+from perdure.core import applications
 from perdure.core.errors import InputError, NewerFormatError
 from perdure.core.settings import FILE_NAME
 from perdure.core.text import suggest
-from perdure.core.yamlfile import Document, read_documents
-from perdure.engine.pipelines import coverage_personas
+from perdure.core.yamlfile import Document, Location, read_documents
+from perdure.delivery.targets import Folder
+from perdure.engine import pipelines, signatures
 from perdure.engine.services import Services
-from perdure.engine.toolbox import find_tool, tools_of
-from perdure.equity.watchlists import symbols_in
+from perdure.engine.toolbox import check_persona, problem_in
 from perdure.personas import versions
 from perdure.personas.persona import FORMAT as PERSONA_FORMAT
-from perdure.personas.persona import MAIN_MODEL, Persona
+from perdure.personas.persona import Persona
 from perdure.personas.versions import Change
+from perdure.tools import references
 
 FORMATS = {"persona": PERSONA_FORMAT, "agent": AGENT_FORMAT}
 
 
 def apply_path(services: Services, path: Path, team: str, *, dry_run: bool = False) -> list[Change]:
     documents, problems = _documents(path), []
-    with services.database.read() as connection:
-        known = {*versions.names(connection, team), *(each.name for each in coverage_personas())}
+    known = _personas_of(services, team)
     known |= {str(each.data.get("name")) for each in documents if each.data.get("kind") == "persona"}
     defined: dict[tuple[str, str], tuple[Persona | Agent, Document]] = {}
     for document in documents:
@@ -47,20 +48,41 @@ def apply_path(services: Services, path: Path, team: str, *, dry_run: bool = Fal
     if problems:
         raise InputError("\n".join([*problems, "Nothing was applied."]))
     with services.database.write() as connection:
-        changes = [_save(connection, team, found, document) for found, document in defined.values()]
+        changes = [_save(connection, team, found, document.path.name) for found, document in defined.values()]
         if dry_run:
             connection.rollback()
     return changes
 
 
-def check_persona(services: Services, persona: Persona) -> None:
-    if problem := _problem_in(services, persona):
-        raise InputError(f"The persona `{persona.name}` cannot be used. {problem[1]}")
+def apply_objects(services: Services, given: Sequence[Persona | Agent], team: str) -> list[Change]:
+    """As from a file in the working folder. An agent brings the personas that its pipeline holds."""
+    if not all(isinstance(each, Persona | Agent) for each in given):
+        raise InputError("Only Personas and Agents can be applied. Give each as an argument of its own.")
+    agents = [each for each in given if isinstance(each, Agent)]
+    personas = [
+        *(each for each in given if isinstance(each, Persona)),
+        *(one for each in agents for one in each.personas),
+    ]
+    for persona in personas:
+        check_persona(services, persona)
+    known = _personas_of(services, team) | {each.name for each in personas}
+    resolved = [_resolved(services, each, Path.cwd(), known, partial(_place_in, each)) for each in agents]
+    with services.database.write() as connection:
+        return [_save(connection, team, each, "Python") for each in list[Persona | Agent]([*personas, *resolved])]
 
 
-def _save(connection: Connection, team: str, found: Persona | Agent, document: Document) -> Change:
+def _personas_of(services: Services, team: str) -> set[str]:
+    with services.database.read() as connection:
+        return {*versions.names(connection, team), *pipelines.built_in_personas()}
+
+
+def _place_in(agent: Agent, location: Location) -> str:
+    return f"`{location[0]}` of the agent {agent.name}"
+
+
+def _save(connection: Connection, team: str, found: Persona | Agent, origin: str) -> Change:
     if isinstance(found, Persona):
-        change = versions.save(connection, team, found, document.path.name)
+        change = versions.save(connection, team, found, origin)
     else:
         change = registry.save(connection, team, found)
     held = operator_caps.in_force(connection, team, found.kind, found.name, found.budget).given()
@@ -96,79 +118,60 @@ def _persona(services: Services, document: Document) -> Persona:
     if any(":" in tool for tool in persona.tools):
         folders = [str(document.path.resolve().parent / each) for each in persona.import_paths or [""]]
         persona = persona.model_copy(update={"import_paths": tuple(folders)})
-    if problem := _problem_in(services, persona):
+    if problem := problem_in(services, persona):
         raise InputError(f"{document.where(problem[0])}: {problem[1]}")
     return persona
 
 
-def _problem_in(services: Services, persona: Persona) -> tuple[list[str | int], str] | None:
-    """What is wrong that only the settings and the tools can show, and where in the definition it is."""
-    if persona.name == COVERAGE:
-        return ["name"], f"`{COVERAGE}` names the built-in pipeline. Choose another name."
-    for index, reference in enumerate(persona.tools):
-        try:
-            find_tool(services, persona, reference)
-        except InputError as error:
-            return ["tools", index], str(error)
-    names = tools_of(services, persona)
-    for index, name in enumerate(persona.autonomy.approve_tools):
-        if name not in names and name not in persona.tools:
-            return ["autonomy", "approve_tools", index], f"`{name}` is not one of its tools. {suggest(name, names)}"
-    for key, model in (("model", persona.model), ("fallback", persona.fallback)):
-        if model not in (None, MAIN_MODEL, *services.settings.llms):
-            return [key], f"No model `{model}` is declared under `llms`. {suggest(str(model), services.settings.llms)}"
-    return None
-
-
 def agent_in(services: Services, document: Document, personas: Collection[str]) -> Agent:
-    agent, folder = document.validate(Agent), document.path.resolve().parent
-    is_coverage = agent.pipeline == (COVERAGE,)
+    return _resolved(
+        services, document.validate(agent_type()), document.path.resolve().parent, personas, document.where
+    )
+
+
+def _resolved(
+    services: Services, agent: Agent, folder: Path, personas: Collection[str], where: Callable[[Location], str]
+) -> Agent:
+    """Checked, with its paths made absolute and its subjects spelt one way."""
 
     @contextmanager
     def at(*location: str | int) -> Iterator[None]:
         try:
             yield
         except InputError as error:
-            raise InputError(f"{document.where(location)}: {error}") from None
+            raise InputError(f"{where(location)}: {error}") from None
 
     def absolute(path: str) -> str:
-        return path if "://" in path else str(folder / Path(path).expanduser())
+        return str(folder / Path(path).expanduser())
 
-    for index, name in enumerate(() if is_coverage else agent.pipeline):
+    if any(map(pipelines.is_function, agent.pipeline)):
+        agent = agent.model_copy(update={"import_paths": tuple(map(absolute, agent.import_paths or [""]))})
+    for index, name in enumerate(() if agent.named_pipeline else agent.pipeline):
         with at("pipeline", index):
-            if name not in personas:
-                hint = (
-                    "It is a whole pipeline, and stands alone."
-                    if name == COVERAGE
-                    else suggest(name, [*personas, COVERAGE])
-                )
-                raise InputError(f"There is no persona `{name}`. {hint}")
+            _check_stage(name, agent.import_paths, personas)
     for index, trigger in enumerate(agent.triggers):
         with at("triggers", index):
             if isinstance(trigger, Schedule):
                 trigger.check()
-    with at("watchlist"):
-        subjects = [*agent.subjects, *(symbols_in(Path(absolute(agent.watchlist))) if agent.watchlist else ())]
-    edgar = agent.edgar and absolute(agent.edgar)
-    if agent.poll_seconds or (is_coverage and agent.schedules):
-        with at("subjects"):
-            if not subjects:
-                raise InputError("This agent needs companies to look at. Give it `subjects` or a `watchlist`.")
-        with at("edgar"):
-            services.edgar(services.source(edgar))
-    if is_coverage or agent.poll_seconds:
-        from perdure.equity.edgar.company import clean_symbol
-
-        with at("subjects"):
-            subjects = [clean_symbol(each) for each in subjects]
+    for keys in applications.provided("agent_keys"):
+        agent = agent.model_copy(update=keys.resolve(agent, services, folder, at))
+    subjects = agent.subjects
+    with at("subjects"):
+        if (pipeline := agent.named_pipeline) and pipeline.subject:
+            subjects = tuple(map(pipeline.subject, subjects))
+            if agent.schedules and not subjects:
+                raise InputError(f"A tick of `{pipeline.name}` needs something to look at. Give the agent `subjects`.")
     deliver = [
         each.model_copy(update={"folder": absolute(each.folder)}) if isinstance(each, Folder) else each
         for each in agent.deliver
     ]
-    resolved = {
-        "subjects": tuple(dict.fromkeys(subjects)),
-        "watchlist": None,
-        "edgar": edgar,
-        "deliver": tuple(deliver),
-    }
-    return agent.model_copy(update=resolved)
+    return agent.model_copy(update={"subjects": tuple(dict.fromkeys(subjects)), "deliver": tuple(deliver)})
+
+
+def _check_stage(name: str, folders: Sequence[str], personas: Collection[str]) -> None:
+    if pipelines.is_function(name):
+        signatures.check_stage(references.load_stage(name, folders))
+    elif name not in personas:
+        whole = "It is a whole pipeline, and stands alone."
+        hint = whole if pipelines.find(name) else suggest(name, [*personas, *pipelines.named()])
+        raise InputError(f"There is no persona `{name}`. {hint} A function is written `module:function`.")

@@ -15,7 +15,7 @@ from perdure.core.errors import InputError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.yamlfile import explain_all
-from perdure.engine.pipelines import install_built_in
+from perdure.engine.pipelines import install_personas
 from perdure.engine.services import Services
 from perdure.personas import versions
 from perdure.store import runs, teams
@@ -40,7 +40,7 @@ def budget_report(services: Services, team: str, by: Grouping | None) -> BudgetR
             caps += reports.cap_usage(connection, team, "persona", name, versions.budget_of(connection, team, name))
         for each in registry.listing(connection, team):
             caps += reports.cap_usage(
-                connection, team, "agent", each.name, registry.budget_of(connection, team, each.name)
+                connection, team, "agent", each.name, operator_caps.of_agent(connection, team, each.name)
             )
         spend = reports.spend_by(connection, team, by, since=today().replace(day=1)) if by else {}
         return BudgetReport(team=team, halted=is_halted(connection, team), caps=caps, by=by, spend=spend)
@@ -67,7 +67,7 @@ def set_caps(
     with services.database.write() as connection:
         written = Budget.model_validate(teams.lock(connection, team).caps)
         if persona is not None:
-            install_built_in(connection, team)
+            install_personas(connection, team)
             versions.borrow(connection, team, persona)
             defined = versions.get(connection, team, persona).persona.budget
             operator_caps.put(connection, team, "persona", persona, changes, defined)
@@ -75,7 +75,7 @@ def set_caps(
         elif agent is not None:
             defined = registry.get(connection, team, agent).agent.budget
             operator_caps.put(connection, team, "agent", agent, changes, defined)
-            budget = registry.budget_of(connection, team, agent)
+            budget = operator_caps.of_agent(connection, team, agent)
         elif run_id is not None:
             if not changes.given().keys() <= RUN_DEFAULTS.given().keys():
                 raise InputError("A run has only the caps that end in `-per-run`.")

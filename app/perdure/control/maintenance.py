@@ -4,18 +4,16 @@ from datetime import date
 
 from sqlalchemy import Connection, delete, func, select
 
-from perdure.activities.maintenance import ARCHIVIST, lessons_due, routed_memory, summarisable
-from perdure.activities.maintenance_messages import CONSOLIDATION, MIGRATION
 from perdure.budget.accounts import Payer
 from perdure.budget.caps import UNLIMITED, Budget
-from perdure.control.steering import adopt
 from perdure.core import clock
 from perdure.core.errors import InputError, SettingsError, UnavailableError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import expand
 from perdure.core.text import suggest
-from perdure.engine.pipelines import BUILT_IN
+from perdure.engine.lifecycle import adopt
+from perdure.engine.maintenance import ARCHIVIST, CONSOLIDATION, MIGRATION, lessons_due, routed_memory, summarisable
 from perdure.engine.services import Services
 from perdure.memory import routing
 from perdure.memory.config import place_of
@@ -108,7 +106,7 @@ def due_consolidations(services: Services, queue: str) -> list[Run]:
         with services.database.write() as connection:
             teams.lock(connection, team)
             run = unfinished_consolidation(connection, team)
-            if run and run.status == "failed" and run.generation > 1:
+            if run and run.status == "failed" and run.retries:
                 _give_up(connection, run)
                 run = None
             if run is None and not due.is_nothing:
@@ -150,7 +148,9 @@ def start_migration(services: Services, queue: str, move: Move) -> Run:
         else:
             # The team's caps still hold. A run's own would stop a large move halfway.
             caps = Budget(usd_per_run=UNLIMITED, tokens_per_run=UNLIMITED).given()
-            fresh = Run(pipeline=MIGRATION, stages=(), request=Request(), caps=caps, queue=queue)
+            fresh = Run(
+                pipeline=MIGRATION, stages=(Stage(name="migration"),), request=Request(), caps=caps, queue=queue
+            )
             run = runs.create(connection, fresh)
             routing.begin_move(connection, move.model_copy(update={"run_id": run.id}))
     return adopt(services, run, queue)
@@ -174,7 +174,7 @@ def _give_up(connection: Connection, run: Run) -> None:
 
 
 def _create_consolidation(connection: Connection, queue: str, team: str, policy: Policy) -> Run:
-    version = versions.save(connection, team, _archivist(connection, team), BUILT_IN).version
+    version = versions.save(connection, team, _archivist(connection, team), versions.BUILT_IN).version
     stage = Stage(name=ARCHIVIST, persona=ARCHIVIST, version=version)
     request = Request(text=policy.model_dump_json())
     return runs.create(

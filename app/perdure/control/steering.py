@@ -4,20 +4,21 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from perdure.activities.maintenance_messages import CONSOLIDATION, MIGRATION
-from perdure.activities.stages import has_last_word
 from perdure.agents.completion import follow_up
 from perdure.core.clock import now
 from perdure.core.errors import InputError, NotFoundError
 from perdure.core.text import storable, suggest
+from perdure.engine import state
+from perdure.engine.loop import has_last_word
+from perdure.engine.maintenance import CONSOLIDATION, MIGRATION
 from perdure.engine.services import Services
-from perdure.engine.starting import check_inputs
+from perdure.engine.starting import check_text
 from perdure.memory.tombstones import run_was_erased
 from perdure.personas import versions
-from perdure.store import checkpoints, runs, signals, teams, workers
-from perdure.store.runs import UNFINISHED, Run, Stage, pruned_at
+from perdure.store import approvals, checkpoints, runs, signals, teams, workers
+from perdure.store.runs import UNFINISHED, Run, pruned_at
 
-# A queue that no worker serves, so the standing worker adopts whatever is put on it.
+# A queue that no worker serves, so a long-running worker adopts whatever is put on it.
 UNCLAIMED = "unclaimed"
 
 
@@ -35,19 +36,8 @@ def interrupted(services: Services, team: str | None = None) -> list[Run]:
     ]
 
 
-def adopt(services: Services, run: Run, queue: str) -> Run:
-    """Take the run over, unless it has ended or a living worker has it. Either way, return it as it now stands."""
-    with services.database.write() as connection:
-        teams.lock(connection, run.team)
-        run = runs.get(connection, run.id)
-        has_worker = run.status == "running" and run.queue in workers.living_queues(connection)
-        if run.status in UNFINISHED and not has_worker:
-            runs.take_over(connection, run, queue)
-        return runs.get(connection, run.id)
-
-
 def request_resume(services: Services, run_id: str, team: str) -> None:
-    """Have the standing worker take a paused or failed run up."""
+    """Have a long-running worker take a paused or failed run up."""
     with services.database.write() as connection:
         run = runs.find(connection, run_id, team)
         if run.status not in UNFINISHED:
@@ -69,7 +59,7 @@ def cancel(services: Services, run_id: str, team: str | None = None) -> Run:
 
 
 def signal(services: Services, run_id: str, text: str, team: str | None = None) -> Run:
-    check_inputs([text], user=None, thread=None)
+    check_text(text)
     with services.database.write() as connection:
         teams.lock(connection, runs.find(connection, run_id, team).team)
         run = runs.find(connection, run_id, team)
@@ -79,6 +69,15 @@ def signal(services: Services, run_id: str, text: str, team: str | None = None) 
             raise InputError(f"Run {run.id} has already given its answer. Start another run, in the same thread.")
         signals.send(connection, run.id, storable(text))
     return run
+
+
+def answer(services: Services, run_id: str, text: str, team: str | None = None) -> Run:
+    """Answer the run's question. It goes on when a worker next takes it up."""
+    check_text(text)
+    with services.database.write() as connection:
+        run = runs.find(connection, run_id, team)
+        approvals.answer(connection, run.id, storable(text))
+        return runs.get(connection, run.id)
 
 
 def forked(services: Services, original: Run, from_stage: str, personas: Sequence[str]) -> Run:
@@ -93,26 +92,34 @@ def forked(services: Services, original: Run, from_stage: str, personas: Sequenc
     if from_stage not in names:
         raise NotFoundError(f"Run {original.id} has no stage `{from_stage}`. {suggest(from_stage, names)}")
     stages, redone = list(original.stages), range(names.index(from_stage), len(names))
+    delegates = list(original.delegates)
     for choice in personas:
         name, _, version = choice.partition("@")
         if version and not version.removeprefix("v").isdecimal():
             raise InputError(f"{choice!r} is not a persona version. Write `name` or `name@2`.")
         with services.database.read() as connection:
             found = versions.get(connection, original.team, name, int(version.removeprefix("v")) if version else None)
-        for index in [index for index in redone if stages[index].persona == name] or redone[:1]:
-            stages[index] = Stage(name=names[index], persona=name, version=found.version)
+        chosen = {"persona": name, "version": found.version}
+        places = [index for index in redone if stages[index].persona == name]
+        if not places and name not in (each.persona for each in delegates):
+            places = [index for index in redone if stages[index].persona][:1]
+            if not places:
+                raise InputError(f"`{name}` has no part in run {original.id} from `{from_stage}` on. Leave it out.")
+        for index in places:
+            stages[index] = stages[index].model_copy(update=chosen)
+        delegates = [each.model_copy(update=chosen) if each.persona == name else each for each in delegates]
     kept = original.model_dump(include={"team", "pipeline", "subject", "request", "user", "thread", "agent"})
-    fork = Run(**kept, stages=tuple(stages), forked_from=original.id, queue=original.queue)
+    fork = Run(**kept, stages=tuple(stages), delegates=tuple(delegates), forked_from=original.id, queue=original.queue)
     return fork.model_copy(update={"branch": fork.id})
 
 
 def start_fork(services: Services, fork: Run, from_stage: str, queue: str) -> Run:
-    """Store the fork with its original's checkpoints for the stages before `from_stage`."""
+    """Store the fork with its original's checkpoints for the stages before `from_stage`, and the state it found."""
     assert fork.forked_from is not None
     names = [stage.name for stage in fork.stages]
     with services.database.write() as connection:
         stored = runs.create(connection, fork.model_copy(update={"queue": queue}))
-        checkpoints.copy(connection, fork.forked_from, fork.id, names[: names.index(from_stage)])
+        checkpoints.copy(connection, fork.forked_from, fork.id, [*names[: names.index(from_stage)], state.SNAPSHOT])
         _refuse_if_pruned(connection, fork.forked_from)  # After the copy, which a pruning may have come before.
     return stored
 

@@ -1,8 +1,7 @@
 """One team's view of Perdure. The JSON API and the console both call this, and it reaches no other team's data."""
 
-import difflib
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import datetime
 from typing import Any
 
 from perdure.agents import registry, rounds
@@ -11,7 +10,6 @@ from perdure.budget.reports import Grouping
 from perdure.control import agents, steering
 from perdure.control.agents import AgentReport, AgentStatus
 from perdure.control.budgets import BudgetReport, budget_report
-from perdure.core.errors import NotFoundError
 from perdure.core.model import Frozen
 from perdure.engine.results import Result, RunReport, report_of, summaries_of
 from perdure.engine.services import Services
@@ -21,9 +19,8 @@ from perdure.memory import corrections
 from perdure.memory.record import Filter, Record, Scope, checked
 from perdure.personas import versions
 from perdure.personas.versions import Version
-from perdure.store import approvals, notes, runs
+from perdure.store import approvals, runs
 from perdure.store.approvals import Approval
-from perdure.store.notes import Headline, Note
 from perdure.store.runs import Status
 
 PAGE = 50
@@ -33,12 +30,6 @@ class Digest(Frozen):
     agent: str
     closed_at: datetime
     markdown: str
-
-
-class Comparison(Frozen):
-    old: date
-    new: date
-    diff: list[str]
 
 
 class PersonaVersion(Frozen):
@@ -70,29 +61,11 @@ class TeamScope:
             latest = [
                 rounds.last_closed(connection, self.team, each.name) for each in registry.listing(connection, self.team)
             ]
-        return [Digest(agent=each.agent, closed_at=each.closed_at, markdown=each.digest) for each in latest if each]
-
-    def companies(self) -> list[Headline]:
-        """Each company's latest note."""
-        with self._database.read() as connection:
-            return notes.latest_headlines(connection, self.team)
-
-    def notes_on(self, ticker: str) -> list[Headline]:
-        with self._database.read() as connection:
-            if found := notes.headlines(connection, self.team, ticker):
-                return found
-        raise NotFoundError(f"There is no note on {ticker!r}. `perdure cover TICKER` writes one.")
-
-    def note(self, name: str) -> Note:
-        with self._database.read() as connection:
-            return notes.find(connection, self.team, name)
-
-    def compare(self, old: str, new: str) -> Comparison:
-        before, after = self.note(old), self.note(new)
-        lines = difflib.unified_diff(_prose(before.markdown), _prose(after.markdown), lineterm="", n=0)
-        return Comparison(
-            old=before.known_at, new=after.known_at, diff=[line for line in list(lines)[2:] if line[0] != "@"]
-        )
+        return [
+            Digest(agent=each.agent, closed_at=each.closed_at, markdown=each.digest)
+            for each in latest
+            if each and each.digest
+        ]
 
     def agents(self) -> list[AgentStatus]:
         return agents.statuses(self._services, self.team)
@@ -120,6 +93,9 @@ class TeamScope:
 
     def resume(self, run_id: str) -> None:
         steering.request_resume(self._services, run_id, self.team)
+
+    def answer(self, run_id: str, text: str) -> None:
+        steering.answer(self._services, run_id, text, self.team)
 
     def cancel(self, run_id: str) -> None:
         steering.cancel(self._services, run_id, self.team)
@@ -175,8 +151,3 @@ class TeamScope:
     def _target(self, key: str, user: str | None) -> Target:
         record = corrections.find(self._services.memory(Payer(team=self.team)), self._scope(user), key)
         return Target(team=self.team, ids=(record.key,))
-
-
-def _prose(markdown: str) -> list[str]:
-    """What a note says above its table, which moves by a column every quarter and so differs in every line."""
-    return [line for line in markdown.partition("\n## Figures")[0].splitlines() if line.strip("> ")]

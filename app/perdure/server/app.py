@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Mapping
 
 import structlog
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from perdure.core import applications
 from perdure.core.errors import DeniedError, InputError, NotFoundError, PerdureError, SettingsError, UnavailableError
 from perdure.engine.services import Services
 from perdure.server import routes
@@ -17,7 +18,7 @@ from perdure.server.access import Access
 from perdure.server.console import forms, pages
 from perdure.server.console.rendering import page
 from perdure.server.events import event_routes
-from perdure.server.guards import Perimeter, SignInNeeded
+from perdure.server.guards import Perimeter, SignInNeeded, api_team, check_form, page_team
 from perdure.store.migrate import stored_revision
 
 _log = structlog.get_logger()
@@ -31,6 +32,13 @@ def create_app(services: Services, bound_to: str, nudged: asyncio.Event, *, eras
     app.add_middleware(Perimeter, access=access)
     for router in (event_routes(services, access, nudged), routes.router, pages.router, forms.router):
         app.include_router(router)
+    app.state.render = page
+    for added in applications.provided("pages"):
+        if added.api:
+            app.include_router(added.api, prefix="/v1", dependencies=[Depends(api_team)])
+        if added.console:
+            guards = [Depends(page_team), Depends(check_form)]
+            app.include_router(added.console, dependencies=guards, include_in_schema=False)
     for kind in (PerdureError, HTTPException, RequestValidationError, SignInNeeded, ClientDisconnect):
         app.add_exception_handler(kind, _explain)
 

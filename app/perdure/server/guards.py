@@ -74,17 +74,20 @@ def permit(grant: Grant | None, method: str) -> Grant:
 
 async def check_form(request: Request) -> None:
     """A form must carry the value of a cookie that only this site's pages can have been given."""
+    if request.method == "GET":
+        return
     given, expected = str((await request.form()).get("csrf", "")), request.cookies.get(CSRF_COOKIE)
     if not expected or not hmac.compare_digest(given.encode(), expected.encode()):
         raise HTTPException(403, "This form has expired. Go back, reload the page and try again.")
 
 
-def _api_team(request: Request) -> TeamScope:
+def api_team(request: Request) -> TeamScope:
     grant = permit(request.app.state.access.by_headers(request.headers), request.method)
+    request.state.grant = grant
     return _team_of(request, grant)
 
 
-def _page_team(request: Request) -> TeamScope:
+def page_team(request: Request) -> TeamScope:
     access: Access = request.app.state.access
     grant = access.by_token(request.cookies.get(TOKEN_COOKIE, "")) or access.by_headers(request.headers)
     if grant is None:
@@ -104,5 +107,5 @@ def _is_same_origin(headers: Headers) -> bool:
         return False
 
 
-ApiTeam = Annotated[TeamScope, Depends(_api_team)]
-PageTeam = Annotated[TeamScope, Depends(_page_team)]
+ApiTeam = Annotated[TeamScope, Depends(api_team)]
+PageTeam = Annotated[TeamScope, Depends(page_team)]

@@ -8,7 +8,7 @@ from pydantic import ConfigDict
 from perdure.budget.reports import Grouping
 from perdure.control.agents import AgentReport, AgentStatus
 from perdure.control.budgets import BudgetReport
-from perdure.control.team import Comparison, Digest, PersonaVersion, Recollection
+from perdure.control.team import Digest, PersonaVersion, Recollection
 from perdure.core.model import Frozen
 from perdure.engine.results import Result, RunReport
 from perdure.erasure.forgetting import Receipt
@@ -16,7 +16,6 @@ from perdure.memory.record import Record
 from perdure.personas.versions import Version
 from perdure.server.guards import ApiTeam
 from perdure.store.approvals import Approval
-from perdure.store.notes import Headline, Note
 from perdure.store.runs import Status
 
 router = APIRouter(prefix="/v1")
@@ -36,33 +35,13 @@ class Decision(Body):
     comment: str | None = None
 
 
-class Correction(Body):
+class Text(Body):
     text: str
 
 
 @router.get("/digests")
 def digests(team: ApiTeam) -> list[Digest]:
     return team.digests()
-
-
-@router.get("/companies")
-def companies(team: ApiTeam) -> list[Headline]:
-    return team.companies()
-
-
-@router.get("/companies/{ticker}/notes")
-def company_notes(team: ApiTeam, ticker: str) -> list[Headline]:
-    return team.notes_on(ticker)
-
-
-@router.get("/notes/{note_id}")
-def note(team: ApiTeam, note_id: str) -> Note:
-    return team.note(note_id)
-
-
-@router.get("/notes/{note_id}/changes")
-def changes(team: ApiTeam, note_id: str, since: str) -> Comparison:
-    return team.compare(since, note_id)
 
 
 @router.get("/agents")
@@ -108,6 +87,11 @@ def resume(team: ApiTeam, run_id: str) -> None:
     team.resume(run_id)
 
 
+@router.post("/runs/{run_id}/answer", status_code=204)
+def answer(team: ApiTeam, run_id: str, given: Text) -> None:
+    team.answer(run_id, given.text)
+
+
 @router.post("/runs/{run_id}/cancel", status_code=204)
 def cancel(team: ApiTeam, run_id: str) -> None:
     team.cancel(run_id)
@@ -149,7 +133,7 @@ def search_memory(team: ApiTeam, query: str, user: str | None = None, history: b
 
 
 @router.post("/memory/{key}/correct")
-def correct_memory(team: ApiTeam, key: str, correction: Correction, user: str | None = None) -> Record:
+def correct_memory(team: ApiTeam, key: str, correction: Text, user: str | None = None) -> Record:
     return team.correct_memory(key, correction.text, user)
 
 

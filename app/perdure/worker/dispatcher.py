@@ -18,6 +18,7 @@ from perdure.agents.scheduler import wakeable
 from perdure.control.maintenance import due_consolidations
 from perdure.core.clock import now
 from perdure.core.errors import PerdureError
+from perdure.engine.lifecycle import release_dead_workers
 from perdure.store import runs, teams, workers
 from perdure.store.runs import Run
 from perdure.store.workers import SHARED_QUEUE
@@ -100,18 +101,19 @@ class Dispatcher:
                 await self._worker.start(fresh)
 
     async def ensure_workflows(self) -> None:
-        for team, name in await blocking(lambda: self._agents(every=True)):
-            # After a restart each agent looks at the clock, in case Temporal has lost its timer.
-            await self._start_agent(team, name, signal=self._is_starting)
-        self._is_starting = False
         for run in await blocking(self._shared_runs):
             await self._worker.start(run)
+        for team, name in await blocking(lambda: self._agents(every=True)):
+            # After a restart each agent begins afresh: Temporal may have lost its timer, or an upgrade its history.
+            await self._start_agent(team, name, afresh=self._is_starting)
+        self._is_starting = False
 
     async def keep_memory(self) -> None:
         for run in await blocking(lambda: due_consolidations(self._worker.services, SHARED_QUEUE)):
             await self._worker.start(run)
 
-    async def _start_agent(self, team: str, name: str, *, signal: bool) -> None:
+    async def _start_agent(self, team: str, name: str, *, signal: bool = False, afresh: bool = False) -> None:
+        policy = WorkflowIDConflictPolicy.TERMINATE_EXISTING if afresh else WorkflowIDConflictPolicy.USE_EXISTING
         await self._worker.client.start_workflow(
             AgentWorkflow.run,
             AgentRef(team=team, name=name),
@@ -119,7 +121,7 @@ class Dispatcher:
             task_queue=task_queue(self._worker.store_id, SHARED_QUEUE),
             task_timeout=TASK_TIMEOUT,
             priority=priority_of(team),
-            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            id_conflict_policy=policy,
             start_signal="wake" if signal else None,
         )
 
@@ -132,6 +134,7 @@ class Dispatcher:
             return runs.listing(connection, queue=SHARED_QUEUE, statuses=["running"])
 
     def _adopt(self) -> list[Run]:
+        abandoned = self._release_dead_workers()
         with self._database.read() as connection:
             # Runs first: a command registers before it creates any, so one that is listed and not living is dead.
             running = runs.listing(connection, statuses=["running"])
@@ -142,7 +145,16 @@ class Dispatcher:
         for run in sorted(waiting, key=lambda run: run.request.backfill):
             busy[run.team] += 1
             wanted += [run] * (busy[run.team] <= MOST_RUNNING)
+        wanted += [run for run in running if run.id in abandoned and run.queue == SHARED_QUEUE]
         return [taken for run in wanted if (taken := self._take(run))]
+
+    def _release_dead_workers(self) -> set[str]:
+        """Returns the runs whose calls died with them, which need not wait for Temporal to miss a heartbeat."""
+        with self._database.read() as connection:
+            if not workers.known_dead(connection):
+                return set()
+        with self._database.write() as connection:
+            return release_dead_workers(connection)
 
     def _take(self, run: Run) -> Run | None:
         with self._database.write() as connection:

@@ -10,6 +10,7 @@ from typing import Literal
 from perdure.budget.accounts import Payer
 from perdure.budget.halts import is_halted
 from perdure.control.steering import interrupted
+from perdure.core import applications
 from perdure.core.errors import DiskFullError, PerdureError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
@@ -40,7 +41,7 @@ def examine(load: Callable[[], Settings]) -> list[Check]:
             "disk": _disk,
             "temporal": _temporal,
             "memory": _memory,
-            "edgar": _edgar,
+            **{check.__name__: check for check in applications.provided("checks")},
             **{f"model {name}": partial(_model, name) for name in services.settings.llms},
             "runs": _runs,
         }
@@ -83,14 +84,6 @@ def _memory(services: Services) -> tuple[State, str]:
     if services.settings.memory.get("main", {}).get("embedder", "local") == "local":
         memory.embedder.embed_query("doctor")
     return "ok", f"Ready, with {memory.embedder.model}"
-
-
-def _edgar(services: Services) -> tuple[State, str]:
-    source = services.source(None)
-    if source is None and not services.settings.edgar_contact:
-        return "warning", "Live EDGAR needs a contact address. Run `perdure init --contact you@example.com`."
-    services.edgar(source)
-    return "ok", f"Filings come from {source or 'live EDGAR'} (no request was made)"
 
 
 def _model(name: str, services: Services) -> tuple[State, str]:

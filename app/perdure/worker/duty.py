@@ -1,4 +1,4 @@
-"""Which work a standing worker takes. It imports nothing, so that `--help` can list the choices."""
+"""Which work a long-running worker takes. It imports nothing, so that `--help` can list the choices."""
 
 from typing import Literal
 

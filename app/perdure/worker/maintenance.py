@@ -7,7 +7,7 @@ from contextlib import suppress
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from perdure.activities.upkeep import Chore, Task
+from perdure.activities.messages import Chore, Task
 from perdure.core.clock import today
 from perdure.erasure.forgetting import unfinished_erasures
 from perdure.store.workers import MAINTENANCE_QUEUE

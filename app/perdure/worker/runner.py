@@ -17,17 +17,23 @@ from temporalio.worker import Worker as TemporalWorker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 from temporalio.workflow import NondeterminismError
 
-from perdure.activities.messages import RunRef
-from perdure.control.steering import adopt
+from perdure.activities.agents import AgentActivities
+from perdure.activities.messages import RunRef, workflow_id
+from perdure.activities.stages import StageActivities
+from perdure.activities.upkeep import UpkeepActivities
 from perdure.core.errors import DiskFullError, OutageError
 from perdure.core.threads import in_thread
+from perdure.engine.lifecycle import adopt
 from perdure.engine.services import Services
-from perdure.store import runs, workers
+from perdure.store import runs, waits, workers
 from perdure.store.runs import Run
-from perdure.worker import registry
+from perdure.store.waits import Waiter
 from perdure.worker.connection import connect
 from perdure.worker.embedded import EmbeddedServer
+from perdure.workflows.agent import AgentWorkflow
 from perdure.workflows.options import TASK_TIMEOUT, priority_of
+from perdure.workflows.run import RunWorkflow
+from perdure.workflows.upkeep import UpkeepWorkflow
 
 T = TypeVar("T")
 
@@ -57,15 +63,14 @@ class Worker:
 
     async def start(self, run: Run) -> WorkflowHandle[Any, None]:
         """Have a workflow drive the run, if none does."""
-        ref = RunRef(run_id=run.id, generation=run.generation)
         if run.generation > 1:  # Its activities would refuse to act by now; this only tidies it away.
-            earlier = RunRef(run_id=run.id, generation=run.generation - 1)
             with suppress(RPCError):
-                await self.client.get_workflow_handle(earlier.workflow_id).terminate(reason="Taken over.")
+                earlier = self.client.get_workflow_handle(workflow_id(run.id, run.generation - 1))
+                await earlier.terminate(reason="Taken over.")
         return await self.client.start_workflow(
-            registry.workflow_of(run.pipeline),
-            ref,
-            id=ref.workflow_id,
+            RunWorkflow.run,
+            RunRef.of(run),
+            id=workflow_id(run.id, run.generation),
             task_queue=task_queue(self.store_id, run.queue),
             task_timeout=TASK_TIMEOUT,
             priority=priority_of(run.team, backfill=run.request.backfill),
@@ -74,9 +79,9 @@ class Worker:
 
     async def history_length(self, run: Run) -> int:
         """0 if the run has no workflow, and 1 if its workflow has not been given a first task."""
-        workflow_id = RunRef(run_id=run.id, generation=run.generation).workflow_id
         try:
-            return (await self.client.get_workflow_handle(workflow_id).describe()).history_length
+            handle = self.client.get_workflow_handle(workflow_id(run.id, run.generation))
+            return (await handle.describe()).history_length
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
@@ -143,7 +148,7 @@ def own_queue() -> str:
 @asynccontextmanager
 async def start_worker(services: Services, *queues: str) -> AsyncIterator[Worker]:
     """Serve `queues`, of which the first is the worker's own. With none, one that no other process serves."""
-    settings, worker_id = services.settings, uuid.uuid4().hex
+    settings, worker_id = services.settings, services.ledger.worker_id
     drain = settings.drain_seconds if queues else min(settings.drain_seconds, FOREGROUND_DRAIN_SECONDS)
     queues = queues or (own_queue(),)
     queue = queues[0]
@@ -161,9 +166,16 @@ async def start_worker(services: Services, *queues: str) -> AsyncIterator[Worker
         with suppress(OutageError, DiskFullError), services.database.write() as connection:
             workers.leave(connection, worker_id)
 
+    def tell_cancelled() -> None:
+        """A command that cancels a run has no server to tell."""
+        with suppress(OutageError):
+            for waiter in waits.end_cancelled(services.database):
+                services.ledger.tell(waiter)
+
     async def watch(serving: "list[asyncio.Task[None]]") -> None:
         while not (ended := (await asyncio.wait(serving, timeout=WATCH_SECONDS, return_when="FIRST_COMPLETED"))[0]):
             await blocking(report)
+            await blocking(tell_cancelled)
             if server:
                 await blocking(server.revive)
         raise OutageError(f"The worker stopped: {ended.pop().exception()}. Check Temporal, then run `perdure resume`.")
@@ -178,6 +190,7 @@ async def start_worker(services: Services, *queues: str) -> AsyncIterator[Worker
             client = await connect(settings, await blocking(server.join), patience=60)
         else:
             client = await connect(settings, settings.temporal_address or "")
+        services.ledger.tell = partial(_tell, client, asyncio.get_running_loop())
         pollers = [_worker(services, client, store_id, each, drain) for each in queues]
         serving = [asyncio.create_task(each.run()) for each in pollers]
         watching = asyncio.create_task(watch(serving))
@@ -192,12 +205,34 @@ async def start_worker(services: Services, *queues: str) -> AsyncIterator[Worker
                 task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
 
 
+def _tell(client: Client, loop: asyncio.AbstractEventLoop, waiter: Waiter) -> None:
+    """From any thread. If the signal is lost, the run looks again by itself, later."""
+
+    async def signal() -> None:
+        with suppress(RPCError):
+            await client.get_workflow_handle(workflow_id(*waiter)).signal(RunWorkflow.wake)
+
+    if not loop.is_closed():
+        asyncio.run_coroutine_threadsafe(signal(), loop)
+
+
+def workflows_of(queue: str) -> list[type]:
+    return [UpkeepWorkflow] if queue == workers.MAINTENANCE_QUEUE else [RunWorkflow, AgentWorkflow]
+
+
+def _activities_of(services: Services, queue: str) -> list[Callable[..., Any]]:
+    if queue == workers.MAINTENANCE_QUEUE:
+        return [UpkeepActivities(services).do_chore]
+    of_runs, of_agents = StageActivities(services), AgentActivities(services)
+    return [of_runs.stage, of_runs.give_up, of_agents.advance, of_agents.screen, of_agents.poll]
+
+
 def _worker(services: Services, client: Client, store_id: str, queue: str, drain: float) -> TemporalWorker:
     return TemporalWorker(
         client,
         task_queue=task_queue(store_id, queue),
-        workflows=registry.workflows(queue),
-        activities=registry.activities(services, queue),
+        workflows=workflows_of(queue),
+        activities=_activities_of(services, queue),
         workflow_runner=WORKFLOW_RUNNER,
         build_id="perdure",  # Without one, the SDK spends half a second hashing every module that is loaded.
         # A history that newer code cannot replay fails, and is begun anew from the store.

@@ -5,16 +5,16 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from perdure.core.errors import NewerFormatError
-from perdure.core.model import Frozen
 from perdure.equity.edgar.company import Company
 from perdure.equity.edgar.filings import Filing
 from perdure.equity.figures.accounts import Accounts
 from perdure.equity.figures.calendar import Period
 from perdure.equity.figures.figure import Figure
-from perdure.equity.market.items import Article
 from perdure.equity.release.adjusted import Adjusted
 from perdure.equity.view.model import View
+from perdure.plugin import NewerFormatError
+from perdure.plugin.settings import Frozen
+from perdure.plugin.sources import Article
 
 FORMAT = 1
 Basis = Literal["preliminary", "reconciled", "filed"]

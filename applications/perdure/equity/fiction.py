@@ -7,8 +7,8 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from perdure.core.files import write_atomically
 from perdure.equity.edgar.company import FICTIONAL_MARK
+from perdure.plugin.text import write_atomically
 
 FIRST_DAY = date(2025, 10, 20)
 RELEASE_DAY = date(2025, 10, 23)

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from datetime import date
 
-from perdure.core.errors import NotFoundError
-from perdure.core.text import one_line, printable
 from perdure.equity.edgar.source import Edgar
 from perdure.equity.release.document import Block, lines_of, parse_document
+from perdure.plugin import NotFoundError
+from perdure.plugin.text import one_line, printable
 
 MOST_CHARACTERS = 4000
 _PASSAGE = 800

@@ -10,9 +10,8 @@ from datetime import datetime
 from itertools import dropwhile
 from typing import Any, NamedTuple
 
-from perdure.core.errors import InputError
-from perdure.core.files import decode
-from perdure.core.text import storable
+from perdure.plugin import InputError
+from perdure.plugin.text import decode, storable
 
 MAX_BYTES = 10_000_000
 MAX_ROWS = 50_000

@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, Column, String, Table
 
-from perdure.store.schema import holds, metadata
+from perdure.plugin.store import holds, metadata
 
 watchlist = Table(
     "watchlist",
@@ -22,3 +22,5 @@ views = Table(
     Column("view", JSON, nullable=False),
     info=holds(),
 )
+
+TABLES = [watchlist, views]

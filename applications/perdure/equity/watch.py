@@ -1,18 +1,24 @@
 """What a watcher needs to know: which filings are news, and whether a note is waiting for more."""
 
 from datetime import date, timedelta
-from typing import Any
 
-from perdure.core.model import Frozen
 from perdure.equity.checkpoints import NoteState
+from perdure.equity.coverage import current_note, last_note_of
 from perdure.equity.edgar.company import Company
 from perdure.equity.edgar.filings import Filing, alarms_of
 from perdure.equity.edgar.source import Edgar
+from perdure.equity.pipelines import COVERAGE
+from perdure.equity.settings import edgar_of
+from perdure.plugin import clock
+from perdure.plugin.agents import Occurrence
+from perdure.plugin.runs import Run, Services, pin_stages
+from perdure.plugin.settings import Frozen
 
 EARNINGS = "dev.perdure.edgar.earnings"
 REPORT = "dev.perdure.edgar.report"
 AMENDMENT = "dev.perdure.edgar.amendment"
 FLAG = "dev.perdure.edgar.flag"
+FACTS = "dev.perdure.edgar.facts"
 _RECENT = timedelta(days=120)
 
 
@@ -37,9 +43,18 @@ def news_of(edgar: Edgar, symbol: str, today: date) -> tuple[Company, list[News]
     return company, [each for each in news if news[-1].filed - each.filed <= _RECENT]
 
 
-def is_awaiting_facts(state: dict[str, Any]) -> bool:
-    """Whether a report was listed when the note was written, but its facts had not arrived."""
-    return NoteState.model_validate(state).awaiting_facts
+def recent_news(services: Services, run: Run) -> list[Occurrence]:
+    """What a poll finds for the run's company."""
+    company, news = news_of(edgar_of(services, run), run.subject or "", clock.today())
+    found = [Occurrence(each.accession, each.type, each.model_dump(mode="json", exclude={"type"})) for each in news]
+    # A report's figures can reach EDGAR's API hours after it is listed, and no new filing marks that moment.
+    note = last_note_of(services, run)(company.subject)
+    if note and NoteState.model_validate(note.state).awaiting_facts:
+        with services.database.write() as connection:
+            as_coverage = run.model_copy(update={"stages": pin_stages(connection, run.team, [COVERAGE])})
+        if current_note(services, as_coverage) is None:
+            found.append(Occurrence(note.id, FACTS, {}))
+    return found
 
 
 def _type_of(filing: Filing) -> str | None:

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from perdure.core.errors import InputError
-from perdure.core.files import read_bytes
-from perdure.core.model import Frozen
-from perdure.core.text import one_line
 from perdure.equity.edgar.company import Company
 from perdure.equity.rows import MAX_BYTES, Row, heading, rows_in
+from perdure.plugin import InputError
+from perdure.plugin.settings import Frozen
+from perdure.plugin.text import one_line, read_bytes
 
 MAX_ENTRIES = 10_000
 # The likeliest first: a file with both `Symbol` and `Security` has names in the second.

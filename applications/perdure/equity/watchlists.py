@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import delete, select
 
-from perdure.core.errors import InputError, NotFoundError, UnavailableError
-from perdure.core.names import check_name
 from perdure.equity.edgar.company import Company, Tickers, clean_symbol
 from perdure.equity.tables import watchlist
 from perdure.equity.watchlist import Entry, entries_in
-from perdure.store import teams
-from perdure.store.database import Database, upsert
+from perdure.plugin import InputError, NotFoundError, UnavailableError
+from perdure.plugin.store import Database, lock_team, upsert
+from perdure.plugin.text import check_name
 
 if TYPE_CHECKING:
     from perdure.equity.edgar.source import Edgar
@@ -78,7 +77,7 @@ def add(database: Database, team: str, entries: Sequence[Entry], *, replace: boo
         why = next((entry.skipped for entry in reversed(entries)), "")
         raise InputError(f"No company was found, so the watchlist is as it was. {why}")
     with database.write() as connection:
-        teams.lock(connection, team)
+        lock_team(connection, team)
         if replace:
             connection.execute(delete(watchlist).filter_by(team=team))
         for each in companies:

@@ -1,45 +1,30 @@
 """An agent: a pipeline with its subjects, what wakes it, what it may spend and where its results go."""
 
-import re
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, Union
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, Tag, create_model, field_validator, model_validator
 
 from perdure.agents.cron import Schedule
 from perdure.budget.caps import Budget
-from perdure.core.model import Frozen
+from perdure.core import applications
+from perdure.core.errors import InputError
+from perdure.core.model import Frozen, Line, Lines, by_key
 from perdure.core.names import Name
+from perdure.delivery.targets import Delivery
+from perdure.engine import pipelines
+from perdure.engine.pipelines import Pipeline
+from perdure.engine.services import Services
+from perdure.personas.persona import Persona
+from perdure.store.runs import Run
+from perdure.tools.references import Reference, is_importable
 
 FORMAT = 1
-FILING_EVENTS = "dev.perdure.edgar."
-
-MessageKind = Literal["digest", "result", "alert"]
-
-
-def _from_the_environment(value: str) -> str:
-    if not re.fullmatch(r"\$\{\w+\}", value):
-        raise ValueError(
-            "this is a secret, and agents are stored and shown. Write `${NAME}`, and export NAME for `perdure up`"
-        )
-    return value
-
-
-def _web_address(value: str) -> str:
-    if not re.fullmatch(r"\$\{\w+\}|https?://[^\s/@]+(/\S*)?", value):
-        raise ValueError("give an http(s) URL with no password in it, or `${NAME}` for one that is secret")
-    return value
-
-
-def _as_list(value: object) -> object:
-    if isinstance(value, list | tuple) and any(isinstance(each, bool) for each in value):
-        raise ValueError("YAML reads a bare ON, OFF, YES or NO as true or false. Put it in quotes")
-    return [value] if isinstance(value, str) else value
-
-
-Secret = Annotated[str, AfterValidator(_from_the_environment)]
-Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,200}$", coerce_numbers_to_str=True)]
-Lines = Annotated[tuple[Line, ...], BeforeValidator(_as_list)]
 
 
 class OnEvent(Frozen):
@@ -53,73 +38,80 @@ class OnEvent(Frozen):
         return all(fnmatchcase(value, pattern.replace("[", "[[]")) for value, pattern in pairs)
 
 
-class OnEarnings(Frozen):
-    earnings: Literal[True] = Field(description="Watch EDGAR for the subjects' releases, reports and amendments.")
+class PolledTrigger(Frozen):
+    """The base of an event source's trigger. The first key that a subclass adds is the one that names it."""
+
     poll_seconds: float = Field(default=120, ge=0.1, le=86_400, description="The pause between polls.")
 
 
-class Target(Frozen):
-    only: tuple[MessageKind, ...] = Field(default=("digest", "result", "alert"), description="What is sent here.")
+class Occurrence(NamedTuple):
+    """Something that a poll finds. It becomes an event the first time that its `key` is found."""
+
+    key: str
+    type: str
+    data: Any = None
 
 
-class Folder(Target):
-    folder: str = Field(min_length=1, description="A Markdown file for each message.")
+@dataclass(frozen=True, kw_only=True)
+class EventSource:
+    """Something outside that an application polls, for each subject of each agent that has its trigger."""
+
+    name: str
+    """The `source` of its events."""
+    trigger: type[PolledTrigger]
+    types: str
+    """A pattern that the types of its events match, such as `com.example.shop.*`."""
+    poll: Callable[[Services, Run], Iterable[Occurrence]]
+    """Given the run that a subject would get, returns what is recent. A subject's first poll raises no event."""
+    looks_for: str = "news"
+    """What an alert says that the agent could not check for."""
+
+    @property
+    def key(self) -> str:
+        return next(name for name in self.trigger.model_fields if name not in PolledTrigger.model_fields)
 
 
-class Webhook(Target):
-    webhook: Annotated[str, AfterValidator(_web_address)] = Field(description="Gets each message as a CloudEvent.")
-    secret: Secret = Field(description="Signs it.")
+class AgentKeys(Frozen):
+    """An application's own keys of an agent. Each needs a default."""
+
+    run_options: ClassVar[tuple[str, ...]] = ()
+    """The keys whose values go into the options of the agent's runs."""
+
+    def resolve(
+        self, services: Services, folder: Path, at: Callable[[str], AbstractContextManager[None]]
+    ) -> dict[str, Any]:
+        """The keys to change as the agent, which is `self`, is applied from `folder`.
+
+        An InputError that is raised under `at(key)` gives that key's line.
+        """
+        return {}
 
 
-class Slack(Target):
-    slack: Secret = Field(description="An incoming webhook's URL.")
-
-
-class Smtp(Target):
-    smtp: Line = Field(description="The mail server's host.")
-    port: int = Field(default=587, gt=0, lt=65_536)
-    security: Literal["starttls", "tls", "none"] = "starttls"
-    sender: Line
-    to: Lines = Field(min_length=1)
-    username: Line | None = None
-    password: Secret | None = None
-
-
-def _by_key(what: str, *keys: str) -> Discriminator:
-    def tag(value: Any) -> str | None:
-        given = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-        return next((f"[{key}]" for key in keys if key in given), None)
-
-    return Discriminator(
-        tag, custom_error_type=what, custom_error_message=f"a {what} has one of the keys {', '.join(keys)}"
-    )
-
-
-Trigger = Annotated[
-    Annotated[Schedule, Tag("[cron]")] | Annotated[OnEvent, Tag("[event]")] | Annotated[OnEarnings, Tag("[earnings]")],
-    _by_key("trigger", "cron", "event", "earnings"),
-]
-Delivery = Annotated[
-    Annotated[Folder, Tag("[folder]")]
-    | Annotated[Webhook, Tag("[webhook]")]
-    | Annotated[Slack, Tag("[slack]")]
-    | Annotated[Smtp, Tag("[smtp]")],
-    _by_key("delivery", "folder", "webhook", "slack", "smtp"),
-]
+_TRIGGERS = Field(default=(), max_length=100, description="With none, only a person wakes it.")
 
 
 class Agent(Frozen):
+    """A pipeline that starts its own runs. It takes the keys of an agent's YAML, with those that applications add.
+
+    In Python, `pipeline` may hold Personas and functions themselves.
+    """
+
+    _personas: tuple[Persona, ...] = PrivateAttr(default=())
+
     kind: Literal["agent"] = "agent"
     format: int = Field(default=FORMAT, ge=1, le=FORMAT, description="The version of this format.")
     name: Name = Field(description="Unique in its team.")
-    pipeline: Lines = Field(min_length=1, description="Persona names, or `coverage`.")
-    subjects: Lines = Field(
-        default=(), max_length=20_000, description="Each gets runs of its own. Tickers, for coverage."
+    pipeline: Lines = Field(
+        min_length=1,
+        max_length=pipelines.MOST_STAGES,
+        description="Persona names and `module:function`s, or an application's pipeline.",
     )
-    watchlist: str | None = Field(default=None, description="A file of more subjects, read when the agent is applied.")
-    edgar: str | None = Field(default=None, description="A folder or URL to read filings from. Default: the setting.")
+    import_paths: tuple[str, ...] = Field(
+        default=(), description="Where the functions' modules are. Default: beside the file."
+    )
+    subjects: Lines = Field(default=(), max_length=20_000, description="Each gets runs of its own.")
     input: str = Field(default="", max_length=100_000, description="What each run is asked, before why it woke.")
-    triggers: tuple[Trigger, ...] = Field(default=(), max_length=100, description="With none, only a person wakes it.")
+    triggers: tuple[Schedule | OnEvent | PolledTrigger, ...] = _TRIGGERS
     budget: Budget = Budget()
     deliver: tuple[Delivery, ...] = Field(
         default=(), max_length=20, description="Where digests, results and alerts go."
@@ -133,12 +125,31 @@ class Agent(Frozen):
         default=1800, gt=0, le=86_400, description="The digest leaves this long after a tick at the latest."
     )
 
-    @model_validator(mode="before")
+    def __new__(cls, /, **_keys: Any) -> Self:
+        """An instance is of the subclass that has the installed applications' keys too."""
+        return super().__new__(agent_type() if cls is Agent else cls)  # type: ignore[return-value]
+
     @classmethod
-    def _without_empty_keys(cls, values: Any) -> Any:
-        return (
-            {key: value for key, value in values.items() if value is not None} if isinstance(values, dict) else values
-        )
+    def model_validate(cls, obj: Any, **options: Any) -> Self:
+        return super(Agent, agent_type()).model_validate(obj, **options)  # type: ignore[return-value]
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_objects(cls, values: Any, build: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(values, dict):
+            return build(values)
+        values = {key: value for key, value in values.items() if value is not None}
+        given = values.get("pipeline")
+        stages = [given] if callable(given) or isinstance(given, Persona) else given
+        if not isinstance(stages, list | tuple):
+            return build(values)
+        names = [_name_of(each) for each in stages]
+        folders = [each.folder for each in names if isinstance(each, Reference) and each.folder]
+        if folders:
+            values["import_paths"] = list(dict.fromkeys([*values.get("import_paths", ()), *folders]))
+        agent = build(values | {"pipeline": names})
+        agent._personas = tuple(each for each in stages if isinstance(each, Persona))
+        return agent
 
     @field_validator("subjects")
     @classmethod
@@ -150,17 +161,62 @@ class Agent(Frozen):
         return [trigger for trigger in self.triggers if isinstance(trigger, Schedule)]
 
     @property
+    def personas(self) -> tuple[Persona, ...]:
+        """Those that were given whole in `pipeline`, and are applied with it."""
+        return self._personas
+
+    @property
     def poll_seconds(self) -> float | None:
-        return min((each.poll_seconds for each in self.triggers if isinstance(each, OnEarnings)), default=None)
+        return min((each.poll_seconds for each in self.triggers if isinstance(each, PolledTrigger)), default=None)
+
+    @property
+    def sources(self) -> list[EventSource]:
+        known = applications.provided("event_sources")
+        return [source for source in known if any(isinstance(each, source.trigger) for each in self.triggers)]
 
     @property
     def listeners(self) -> list[OnEvent]:
-        filings = [OnEvent(event=f"{FILING_EVENTS}*")] if self.poll_seconds else []
-        return [trigger for trigger in self.triggers if isinstance(trigger, OnEvent)] + filings
+        polled = [OnEvent(event=source.types) for source in self.sources]
+        return [trigger for trigger in self.triggers if isinstance(trigger, OnEvent)] + polled
 
     @property
-    def is_coverage(self) -> bool:
-        return self.pipeline == ("coverage",)
+    def named_pipeline(self) -> Pipeline | None:
+        return pipelines.find(self.pipeline)
+
+    @property
+    def reads_only_subjects(self) -> bool:
+        """If so, its runs have no text and no user."""
+        return bool(self.named_pipeline and self.named_pipeline.subject)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What it sets of its runs' options."""
+        keys = [key for each in applications.provided("agent_keys") for key in each.run_options]
+        return self.model_dump(mode="json", include=set(keys), exclude_none=True)
 
     def definition(self) -> dict[str, Any]:
         return {"kind": self.kind, "format": self.format, **self.model_dump(mode="json", exclude_defaults=True)}
+
+
+@cache
+def agent_type() -> type[Agent]:
+    """`Agent`, with the keys and triggers of every installed application."""
+    kinds: dict[str, type[Frozen]] = {"cron": Schedule, "event": OnEvent}
+    kinds |= {source.key: source.trigger for source in applications.provided("event_sources")}
+    members: Any = tuple(Annotated[kind, Tag(f"[{key}]")] for key, kind in kinds.items())
+    trigger: Any = Annotated[Union[members], by_key("trigger", *kinds)]  # noqa: UP007
+    bases = (Agent, *applications.provided("agent_keys"))
+    return create_model("Agent", __base__=bases, __module__=__name__, triggers=(tuple[trigger, ...], _TRIGGERS))
+
+
+def _name_of(stage: object) -> object:
+    if isinstance(stage, Persona):
+        return stage.name
+    if not callable(stage):
+        return stage
+    if not is_importable(reference := Reference.to(stage)):
+        raise InputError(
+            f"`{reference}` is a closure or a method, and an agent's runs are done by `perdure up`. "
+            "Use a function at the top level of a module."
+        )
+    return reference

@@ -15,7 +15,7 @@ from perdure.core.cloudevents import Event
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.delivery import outbox
-from perdure.store import teams
+from perdure.store import runs, teams, waits
 from perdure.store.agent_tables import events
 from perdure.store.database import insert_new
 
@@ -25,6 +25,8 @@ class Receipt(Frozen):
     # True if this source had sent this id before, and then nothing was woken.
     duplicate: bool
     agents: tuple[str, ...] = ()
+    # The runs that were waiting for it.
+    runs: tuple[str, ...] = ()
 
 
 class Received(Frozen):
@@ -38,26 +40,30 @@ class Received(Frozen):
 
 
 def accept(connection: Connection, team: str, event: Event, *, announcing: str | None = None) -> Receipt:
-    """An event that is `announcing` the end of a run belongs to that run, and is kept only if it wakes an agent."""
+    """An event that is `announcing` the end of a run belongs to that run, and is kept only if it wakes something."""
     teams.lock(connection, team)
     key = digest(team, event.source, event.id)
     woken = [(each, found) for each in registry.listing(connection, team) if (found := _wakeups(each, key, event))]
-    row = {"key": key, "team": team, "depth": event.perduredepth, "matched": len(woken), "received_at": now()}
+    waiting = waits.awaiting_event(connection, team, event.type, event.subject, event.perdureuser)
+    matched = len(woken) + len(waiting)
+    row = {"key": key, "team": team, "depth": event.perduredepth, "matched": matched, "received_at": now()}
     row |= event.model_dump(include={"source", "id", "type", "subject"}) | {
         "user": event.perdureuser,
         "run_id": announcing,
     }
     envelope = event.model_dump(mode="json", exclude_defaults=True)
-    with tracing.span("event", traceparent_of(envelope), team=team, matched=len(woken)):
+    with tracing.span("event", traceparent_of(envelope), team=team, matched=matched):
         envelope |= {"traceparent": own} if (own := tracing.traceparent()) else {}
-    if (woken or not announcing) and not insert_new(connection, events, {**row, "envelope": envelope}):
+    if (matched or not announcing) and not insert_new(connection, events, {**row, "envelope": envelope}):
         return Receipt(id=event.id, duplicate=True)
+    for run_id in waiting:
+        runs.wake(connection, id=run_id)
     for stored, found in woken:
         wakeups.add(connection, found)
         if found[0].state == "refused":
             title = f"{stored.name} was not woken: agents are waking each other"
             outbox.alert(connection, stored, key, title, str(found[0].detail), depth=event.perduredepth)
-    return Receipt(id=event.id, duplicate=False, agents=tuple(each.name for each, _ in woken))
+    return Receipt(id=event.id, duplicate=False, agents=tuple(each.name for each, _ in woken), runs=tuple(waiting))
 
 
 def listing(connection: Connection, team: str, *, unmatched: bool, limit: int) -> list[Received]:
@@ -99,8 +105,7 @@ def _wakeups(stored: StoredAgent, key: str, event: Event) -> list[Wakeup]:
             team=stored.team,
             agent=agent.name,
             subject=each,
-            # Coverage reads nothing of an event but its subject, and its notes are the team's.
-            user=None if agent.is_coverage else event.perdureuser,
+            user=None if agent.reads_only_subjects else event.perdureuser,
             cause="event",
             event=key,
             depth=event.perduredepth,

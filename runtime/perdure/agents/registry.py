@@ -11,16 +11,17 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
-from perdure.agents.definition import FORMAT, Agent
+from perdure.agents.definition import FORMAT, Agent, agent_type
 from perdure.budget import operator_caps
-from perdure.budget.caps import Budget
 from perdure.core.clock import now
 from perdure.core.errors import InputError, NewerFormatError, NotFoundError
 from perdure.core.model import Frozen
 from perdure.core.text import suggest
+from perdure.delivery.targets import Delivery
 from perdure.personas.versions import Change, diff
 from perdure.store import rows, runs, teams
 from perdure.store.agent_tables import agents, rounds, wakeups
+from perdure.store.tables import states
 
 
 class InvalidAgentError(InputError):
@@ -39,6 +40,10 @@ class StoredAgent(Frozen):
     @property
     def name(self) -> str:
         return self.agent.name
+
+    @property
+    def targets(self) -> tuple[Delivery, ...]:
+        return self.agent.deliver
 
 
 def save(connection: Connection, team: str, agent: Agent) -> Change:
@@ -68,9 +73,11 @@ def save(connection: Connection, team: str, agent: Agent) -> Change:
 def find(connection: Connection, team: str, name: str) -> StoredAgent | None:
     try:
         row = connection.execute(select(agents).filter_by(team=team, name=name)).first()
-        return _enrolled(row) if row else None
+        return _stored(row) if row else None
     except rows.INVALID:
-        raise InvalidAgentError(f"The stored agent {name} of team {team} is invalid. Apply its file again.") from None
+        raise InvalidAgentError(
+            f"The stored agent {name} of team {team} is invalid. Apply its file again, or install its application."
+        ) from None
 
 
 def get(connection: Connection, team: str, name: str) -> StoredAgent:
@@ -82,12 +89,7 @@ def get(connection: Connection, team: str, name: str) -> StoredAgent:
 
 def listing(connection: Connection, team: str | None = None) -> list[StoredAgent]:
     query = select(agents).order_by(agents.c.team, agents.c.name)
-    return rows.valid(connection, query.filter_by(team=team) if team else query, _enrolled)
-
-
-def budget_of(connection: Connection, team: str, name: str) -> Budget:
-    found = find(connection, team, name)
-    return operator_caps.over(connection, team, "agent", name, found.agent.budget if found else Budget())
+    return rows.valid(connection, query.filter_by(team=team) if team else query, _stored)
 
 
 def nudge(connection: Connection, team: str, name: str, **changes: Any) -> None:
@@ -121,11 +123,11 @@ def remove(connection: Connection, team: str, name: str) -> None:
         runs.change_if(connection, run, status="cancelled", cause=None, reason="Its agent was deleted.", wake_at=None)
     connection.execute(delete(agents).filter_by(team=team, name=name))
     operator_caps.unset(connection, team, "agent", name)
-    for table in (wakeups, rounds):
+    for table in (wakeups, rounds, states):
         connection.execute(delete(table).filter_by(team=team, agent=name))
 
 
-def _enrolled(row: Row[Any]) -> StoredAgent:
+def _stored(row: Row[Any]) -> StoredAgent:
     if row.definition["format"] > FORMAT:
         raise NewerFormatError(f"The agent {row.name}", row.definition["format"], FORMAT)
     state = {name: row._mapping[name] for name in ("team", "version", "paused", "nudges", "ticked_until")}
@@ -135,4 +137,4 @@ def _enrolled(row: Row[Any]) -> StoredAgent:
 @lru_cache(maxsize=1024)
 def _parsed(definition: str) -> Agent:
     """Every event is matched against every agent of its team, and checking a cron expression is not cheap."""
-    return Agent.model_validate_json(definition)
+    return agent_type().model_validate_json(definition)

@@ -4,25 +4,28 @@ import json
 import math
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from perdure.agents import events, registry, rounds, ticks, wakeups
 from perdure.agents.registry import StoredAgent
-from perdure.agents.rounds import Round
+from perdure.agents.rounds import StoredRound
 from perdure.agents.wakeups import Cause, Wakeup
-from perdure.budget import starts
 from perdure.core import metrics, tracing
 from perdure.core.clock import now, today
 from perdure.core.errors import InputError
+from perdure.core.faults import fault_point
 from perdure.core.keys import digest
 from perdure.core.names import MAIN_BRANCH
 from perdure.delivery import outbox
-from perdure.engine.pipelines import cast, pipeline_name
+from perdure.engine import pipelines
+from perdure.engine.services import Services
+from perdure.engine.starting import is_replaceable, options_for
 from perdure.llm.messages import shorten
 from perdure.memory import tombstones
 from perdure.personas.conversation import quoted
-from perdure.store import approvals, journal, runs, signals
+from perdure.store import runs, teams
 from perdure.store.runs import Request, Run
 from perdure.store.workers import SHARED_QUEUE
 
@@ -30,7 +33,59 @@ EVENT_TOKENS = 4000
 # Events beyond this much wait for the next run, so that none is folded into a prompt too long to read.
 FOLDED_CHARACTERS = 20_000
 
+LONGEST_SLEEP = timedelta(hours=6)
+HELD_BACK_SLEEP = timedelta(minutes=1)
+
 _SHOWN: tuple[str, ...] = ("id", "type", "source", "subject", "time", "data")
+
+
+class Plan(NamedTuple):
+    runs: list[Run]
+    """Every run of the agent's that is to be worked on now."""
+    screen: bool
+    poll_seconds: float | None
+    sleep_seconds: float
+
+
+def advance(services: Services, team: str, name: str) -> Plan | None:
+    """None if the agent is gone. What it decides is committed, so a repeated call returns the same runs."""
+    with services.database.read() as connection:
+        if (stored := registry.find(connection, team, name)) is None:
+            return None
+    next_tick(stored, now())  # Loads the exchange calendar now, and not while others wait for the store.
+    with services.database.write() as connection:
+        teams.lock(connection, team)
+        if (stored := registry.find(connection, team, name)) is None:
+            return None
+        moment, held_back = max(now(), stored.ticked_until), False
+        registry.hear(connection, stored, ticked_until=moment)
+        if not stored.paused:
+            note_ticks(connection, stored, moment)
+            held_back = start_runs(connection, services, stored)
+        alarms = [next_tick(stored, moment), wakeups.next_due(connection, team, name, moment)]
+        for each in rounds.still_open(connection, team, name):
+            if rounds.is_over(connection, each):
+                rounds.close(connection, stored, each)
+            else:
+                alarms.append(each.deadline)
+        running = [run for run in _running(connection, team, name) if run.queue == SHARED_QUEUE]
+        screen = not stored.paused and wakeups.count(connection, team, name, "screening") > 0
+    fault_point("advance:committed")
+    wake_at = min([moment + (HELD_BACK_SLEEP if held_back else LONGEST_SLEEP), *filter(None, alarms)])
+    return Plan(running, screen, stored.agent.poll_seconds, max((wake_at - now()).total_seconds(), 0.01))
+
+
+def new_run(connection: Connection, services: Services, stored: StoredAgent) -> Run:
+    """What the agent's runs of today have in common. It has no subject yet, and is not stored."""
+    agent, named = stored.agent, stored.agent.named_pipeline
+    return Run(
+        team=stored.team,
+        pipeline=pipelines.name_of(agent.pipeline),
+        stages=pipelines.pin(connection, stored.team, agent.pipeline, agent.import_paths),
+        request=Request(as_of=today() if named and named.dated else None, options=options_for(services, agent.options)),
+        agent=agent.name,
+        queue=SHARED_QUEUE,
+    )
 
 
 def next_tick(stored: StoredAgent, after: datetime) -> datetime | None:
@@ -67,15 +122,16 @@ def wake_subjects(
     *,
     as_of: date | None = None,
 ) -> int:
-    """Today's coverage is a round: screened first, so that a quiet company gets no run, and closed by a digest."""
+    """Unless it is for a past day, the pipeline may screen each subject first, and close the round with a digest."""
     key = digest(stored.team, stored.name, cause, at.timestamp())
-    who = {"team": stored.team, "agent": stored.name}
-    is_round = stored.agent.is_coverage and as_of is None
-    if is_round:
-        rounds.begin(
-            connection, Round(id=key, **who, tick=at, deadline=now() + timedelta(seconds=stored.agent.digest_seconds))
-        )
-    screened = {"round": key, "state": "screening"} if is_round else {}
+    who, screened = {"team": stored.team, "agent": stored.name}, {}
+    if as_of is None and (pipeline := stored.agent.named_pipeline):
+        if pipeline.digest:
+            deadline = now() + timedelta(seconds=stored.agent.digest_seconds)
+            rounds.begin(connection, StoredRound(id=key, **who, tick=at, deadline=deadline))
+            screened["round"] = key
+        if pipeline.screen:
+            screened["state"] = "screening"
     new = [
         Wakeup(id=digest(key, each), **who, subject=each, cause=cause, as_of=as_of, due_at=at, **screened)
         for each in subjects or [""]
@@ -83,19 +139,21 @@ def wake_subjects(
     return wakeups.add(connection, new)
 
 
-def start_runs(connection: Connection, stored: StoredAgent, source: str | None) -> bool:
+def start_runs(connection: Connection, services: Services, stored: StoredAgent) -> bool:
     """Fill the agent's free slots. Returns whether events are being held back by `wakeups_per_hour`."""
     agent, team = stored.agent, stored.team
     running = _running(connection, team, agent.name)
     busy = {run.subject or "" for run in running}
+    # A tick does not start a second run beside one that sleeps or waits, or a slow answer would pile them up.
+    parked = runs.subjects_in_own_waits(connection, team, agent.name)
     allowed = agent.wakeups_per_hour - wakeups.event_runs_since(
         connection, team, agent.name, now() - timedelta(hours=1)
     )
     for _ in range(agent.concurrency - len(running)):
-        waiting = wakeups.next_to_run(connection, team, agent.name, busy=busy, with_events=allowed > 0)
+        waiting = wakeups.next_to_run(connection, team, agent.name, busy=busy, parked=parked, with_events=allowed > 0)
         if not waiting:
             break
-        taken = _start(connection, stored, waiting, source)
+        taken = _start(connection, services, stored, waiting)
         busy.add(waiting[0].subject)
         allowed -= any(each.cause == "event" for each in taken)
     if allowed <= 0:
@@ -121,40 +179,24 @@ def wakeable(connection: Connection, waiting: Sequence[Run]) -> list[Run]:
     return chosen
 
 
-def is_replaceable(connection: Connection, run: Run) -> bool:
-    """Whether a new run could do this one's work without repeating an effect, or losing what a person gave it."""
-    if approvals.were_asked(connection, run.id) or signals.of_run(connection, run.id):
-        return False
-    calls = {step.key.label: step.result for step in journal.of_run(connection, run.id) if step.kind == "tool"}
-    return starts.tool_steps(connection, run.id) <= calls.keys() and all(each["read_only"] for each in calls.values())
-
-
 def _running(connection: Connection, team: str, agent: str) -> list[Run]:
     return runs.listing(connection, team=team, agent=agent, branch=MAIN_BRANCH, statuses=["running"])
 
 
-def _start(connection: Connection, stored: StoredAgent, waiting: list[Wakeup], source: str | None) -> list[Wakeup]:
-    agent, first = stored.agent, waiting[0]
+def _start(connection: Connection, services: Services, stored: StoredAgent, waiting: list[Wakeup]) -> list[Wakeup]:
+    first = waiting[0]
     text, taken = _task(connection, stored, waiting, FOLDED_CHARACTERS)
     if first.as_of is None and (inherited := _supersede(connection, stored, first, len(text))):
         text, taken = _task(connection, stored, sorted([*inherited, *taken], key=lambda each: each.due_at), math.inf)
-    request = Request(
-        text=text,
-        as_of=first.as_of or (today() if stored.agent.is_coverage else None),
-        source=source,
-        depth=max(each.depth for each in taken),
-        backfill=first.cause == "backfill",
-    )
-    run = Run(
-        team=stored.team,
-        pipeline=pipeline_name(agent.pipeline),
-        stages=cast(connection, stored.team, agent.pipeline),
-        subject=first.subject or None,
-        request=request,
-        user=first.user,
-        agent=agent.name,
-        queue=SHARED_QUEUE,
-    )
+    run = new_run(connection, services, stored)
+    asked = {
+        "text": text,
+        "as_of": first.as_of or run.request.as_of,
+        "depth": max(each.depth for each in taken),
+        "backfill": first.cause == "backfill",
+    }
+    request = run.request.model_copy(update=asked)
+    run = run.model_copy(update={"subject": first.subject or None, "user": first.user, "request": request})
     lag = max((now() - first.due_at).total_seconds(), 0)
     with tracing.span("wake-up", _traceparent(connection, first), cause=first.cause, lag=lag, folded=len(taken)):
         runs.create(connection, run)
@@ -193,7 +235,7 @@ def _supersede(connection: Connection, stored: StoredAgent, news: Wakeup, used: 
 
 def _task(connection: Connection, stored: StoredAgent, waiting: list[Wakeup], room: float) -> tuple[str, list[Wakeup]]:
     """What a persona is asked, and the wake-ups that it covers."""
-    if stored.agent.is_coverage:
+    if stored.agent.reads_only_subjects:
         return "", waiting
     envelopes = events.envelopes(connection, [each.event for each in waiting if each.event])
     shown, taken = [], []

@@ -65,15 +65,16 @@ def listing(connection: Connection, *, limit: int | None = None, **equal: str) -
 
 
 def next_to_run(
-    connection: Connection, team: str, agent: str, *, busy: Collection[str], with_events: bool
+    connection: Connection, team: str, agent: str, *, busy: Collection[str], parked: Collection[str], with_events: bool
 ) -> list[Wakeup]:
     """The longest-waiting wake-up that is due on a subject that is not busy, then those that fold into its run.
 
-    News goes before routine, and a backfill gets only the slots that nothing else wants.
+    News goes before routine, and a backfill gets only the slots that nothing else wants. A tick on a `parked`
+    subject waits.
     """
     own = _pending(team, agent).where(wakeups.c.subject.not_in(busy))
     own = own if with_events else own.where(wakeups.c.cause != "event")
-    due = own.where(wakeups.c.due_at <= now())
+    due = own.where(wakeups.c.due_at <= now(), (wakeups.c.cause != "cron") | wakeups.c.subject.not_in(parked))
     first = next(filter(None, (_all(connection, due.where(wakeups.c.cause.in_(each)), 1) for each in _PRECEDENCE)), [])
     if not first or first[0].as_of:
         return first

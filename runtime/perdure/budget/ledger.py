@@ -2,35 +2,44 @@
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import date
 from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from perdure.budget import reservations
-from perdure.budget.leases import LEASE_SECONDS, Leases
+from perdure.budget.accounts import Payer, accounts_of
 from perdure.budget.prices import Cost
-from perdure.budget.reservations import CapsOf, Claim, Reservation, State
-from perdure.core import metrics, tracing
+from perdure.budget.reservations import Blocked, CapsOf, Claim, Lease, Reservation, State
+from perdure.core import clock, metrics, tracing
 from perdure.core.errors import BudgetError, OutageError, PerdureError, UnavailableError
 from perdure.core.faults import fault_point
 from perdure.core.money import MICROS
 from perdure.core.threads import in_thread
-from perdure.store import approvals, fence, journal, runs, teams
+from perdure.core.waiting import Suspend, may_suspend
+from perdure.store import approvals, fence, journal, runs, teams, waits
 from perdure.store.database import Database
 from perdure.store.journal import Step, StepKey
 from perdure.store.schema import ERASED
+from perdure.store.waits import Waiter
 
 T = TypeVar("T")
 
 # Returns its result with what it cost, or with None if that is unknown and the worst case must stand.
 Work = Callable[[], tuple[T, Cost | None]]
 
-_POLL_SECONDS = 0.2  # How soon a waiter notices that another process has settled.
-_STOPPING = "The worker is stopping. `perdure resume` goes on from this step."
+LEASE_SECONDS = 5.0
+# Nobody is told when a lease lapses, so the first in line looks again after each lease. The rest are told by the one
+# before them, and look for themselves only in case that signal was lost.
+UNTOLD_SECONDS = 60.0
+_POLL_SECONDS = 0.2  # How soon a call that cannot suspend notices that another process has settled.
+_ANY_WAITS = select(waits.ANY_WAITS)
 
 
 class Overdue(Exception):
@@ -42,19 +51,20 @@ class Overdue(Exception):
 
 class Ledger:
     def __init__(self, database: Database, caps_of: CapsOf, *, lease_seconds: float = LEASE_SECONDS) -> None:
+        self.worker_id = uuid.uuid4().hex
+        self.tell: Callable[[Waiter], None] = lambda _waiter: None
+        """Lets a suspended run know that there may be room for it. The worker sets it."""
         self._database = database
         self._caps_of = caps_of
-        self._leases = Leases(database, lease_seconds)
+        self._lease = Lease(lease_seconds, self.worker_id)
+        self._leases = _Renewer(database, lease_seconds)
         self._settled = threading.Condition()
         self._stopping = threading.Event()
         self._step_locks: WeakValueDictionary[StepKey | None, threading.Lock] = WeakValueDictionary()
 
     def step(self, claim: Claim, work: Work[Step]) -> Step:
         """Do a step unless the journal has it, and return the result that the journal keeps."""
-        with self._settled:
-            own_turn = self._step_locks.setdefault(claim.step, threading.Lock())
-        # An attempt in this process is alive even if it has held the interpreter for so long that its lease lapsed.
-        with own_turn:
+        with self._alone(claim):
             found = self._reserve(claim)
             if isinstance(found, Step):
                 return found
@@ -100,29 +110,73 @@ class Ledger:
         self._stopping.set()
 
     def pause(self, seconds: float) -> None:
-        """Wait, unless the worker is stopping."""
+        """Wait on this thread, unless the worker is stopping."""
         if self._stopping.wait(seconds):
-            raise OutageError(_STOPPING)
+            raise OutageError("The worker is stopping. `perdure resume` goes on from this step.")
+
+    @contextmanager
+    def _alone(self, claim: Claim) -> Iterator[None]:
+        """An attempt in this process is alive, even if it has held the interpreter until its lease lapsed."""
+        with self._settled:
+            lock = self._step_locks.setdefault(claim.step, threading.Lock())
+        if not lock.acquire(blocking=False):
+            if may_suspend.get():
+                with self._database.write() as connection:
+                    own_account = accounts_of(claim.payer, clock.today())[0].key
+                    seconds = self._queue(connection, claim, Blocked(own_account, self._lease.seconds))
+                if not lock.acquire(blocking=False):
+                    raise Suspend(seconds)
+            else:
+                lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
 
     def _reserve(self, claim: Claim, done: tuple[Step, float] | None = None) -> Reservation | Step:
-        while not self._stopping.is_set():
-            with self._database.write() as connection:
-                team = teams.lock(connection, claim.payer.team)
-                if claim.step and (step := journal.get(connection, claim.step)):
-                    return step
-                fence.check(connection)
-                try:
-                    lease, since = self._leases.seconds, done[1] if done else None
-                    if reservation := reservations.reserve(
-                        connection, team, claim, self._caps_of, lease, done_since=since
-                    ):
-                        return journal.record(connection, done[0]) if done else reservation
-                except BudgetError:
-                    metrics.REFUSALS.labels(team.id).inc()
-                    raise
+        suspends = may_suspend.get() and claim.payer.run_id is not None
+        while True:
+            self.pause(0)
+            try:
+                with self._database.write() as connection:
+                    team = teams.lock(connection, claim.payer.team)
+                    found = reservations.reserve(
+                        connection, team, claim, self._caps_of, self._lease, done_since=done[1] if done else None
+                    )
+                    next_in_line: Iterable[Waiter] = ()
+                    if isinstance(found, Blocked) and suspends:
+                        seconds = self._queue(connection, claim, found)
+                    elif isinstance(found, Reservation) and done:
+                        found = journal.record(connection, done[0])
+                    elif isinstance(found, Reservation) and found.has_waiters:
+                        next_in_line = _leave_line(connection, claim)
+            except BudgetError:
+                metrics.REFUSALS.labels(claim.payer.team).inc()
+                # What is spent will not come back, so those behind this one have no reason to wait either.
+                with self._database.write() as connection:
+                    refused_too = _leave_line(connection, claim, everyone=True)
+                self._tell(refused_too)
+                raise
+            if not isinstance(found, Blocked):
+                self._tell(next_in_line)
+                return found
+            if suspends:
+                raise Suspend(seconds)
             with self._settled:
                 self._settled.wait(_POLL_SECONDS)
-        raise OutageError(_STOPPING)
+
+    def _queue(self, connection: Connection, claim: Claim, blocked: Blocked) -> float:
+        """Put the step in line, and return how long it may go untold."""
+        team, run_id = claim.payer.team, claim.payer.run_id or ""
+        waits.subscribe(connection, team, run_id, _label(claim), blocked.account)
+        if blocked.seconds is not None:
+            return blocked.seconds
+        is_first = waits.first_in_line(connection, team, blocked.account) == run_id
+        return self._lease.seconds if is_first else UNTOLD_SECONDS
+
+    def _tell(self, waiters: Iterable[Waiter]) -> None:
+        for waiter in waiters:
+            self.tell(waiter)
 
     def _attempt(self, reservation: Reservation, work: Work[T]) -> tuple[T, Cost | None]:
         try:
@@ -158,6 +212,10 @@ class Ledger:
                     is_erased = fence.is_broken(connection)
                     reservations.close(connection, reservation, state, cost, ERASED if error and is_erased else error)
                     kept = _record(connection, reservation.claim, step, is_erased) if step else None
+                    payer = reservation.claim.payer
+                    told = set()
+                    if connection.scalar(_ANY_WAITS, {"team": payer.team}):
+                        told = waits.release(connection, payer.team, _topics(payer, reservation.day))
             except OutageError:
                 # This result has been paid for and exists nowhere else, so it is held until the store is back.
                 if self._stopping.wait(_POLL_SECONDS):
@@ -165,8 +223,61 @@ class Ledger:
             else:
                 with self._settled:
                     self._settled.notify()
+                self._tell(told)
                 _count(reservation.claim, state, cost)
                 return kept
+
+
+class _Renewer:
+    """Keeps this process's leases alive, from a thread of its own so that a busy event loop cannot let them lapse."""
+
+    def __init__(self, database: Database, seconds: float) -> None:
+        self._seconds = seconds
+        self._database = database
+        self._held = Counter[str]()
+        self._lock = threading.Lock()
+        self._renewing = False
+
+    @contextmanager
+    def keep(self, attempt_id: str) -> Iterator[None]:
+        with self._lock:
+            self._held[attempt_id] += 1
+            if not self._renewing:
+                self._renewing = True
+                threading.Thread(target=self._renew, name="leases", daemon=True).start()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._held[attempt_id] -= 1
+                if not self._held[attempt_id]:
+                    del self._held[attempt_id]
+
+    def _renew(self) -> None:
+        while True:
+            time.sleep(self._seconds / 5)
+            with self._lock:
+                held = list(self._held)
+                if not held:
+                    self._renewing = False
+                    return
+            # A lease that cannot be renewed lapses, and a lapsed lease counts as spent: no cap is at risk.
+            with suppress(UnavailableError), self._database.write(urgent=True) as connection:
+                reservations.renew(connection, held, self._seconds)
+
+
+def _label(claim: Claim) -> str:
+    return claim.step.label if claim.step else claim.kind
+
+
+def _topics(payer: Payer, day: date) -> list[str]:
+    return [account.key for account in accounts_of(payer, day)]
+
+
+def _leave_line(connection: Connection, claim: Claim, *, everyone: bool = False) -> set[Waiter]:
+    """Returns those who are next. What made room for this step may have made room for them."""
+    waits.unsubscribe(connection, claim.payer.run_id or "", _label(claim))
+    return waits.release(connection, claim.payer.team, _topics(claim.payer, clock.today()), everyone=everyone)
 
 
 def _record(connection: Connection, claim: Claim, step: Step, is_erased: bool) -> Step | None:
@@ -174,7 +285,7 @@ def _record(connection: Connection, claim: Claim, step: Step, is_erased: bool) -
     if is_erased:
         if step.kind == "model" or runs.get(connection, step.key.run_id).status == "cancelled":
             return None
-        result = step.result | {"text": f"The call ended, and its result was {ERASED}."}
+        result = step.result | {"text": journal.ERASED_RESULT}
         step = step.model_copy(update={"request": {"arguments": "{}"}, "result": result})
     if claim.most_starts is not None:
         approvals.withdraw(connection, step.key.run_id, step=step.key.label)

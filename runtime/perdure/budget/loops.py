@@ -1,4 +1,4 @@
-"""Tells when a model is going round in circles. Pure, so that workflow code can call it."""
+"""Tells when a model is going round in circles."""
 
 from collections.abc import Sequence
 

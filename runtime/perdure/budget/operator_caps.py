@@ -1,36 +1,43 @@
 """Caps that an operator has set on a persona or an agent. They are kept apart, so that no deployment undoes them."""
 
+import json
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, Text, bindparam, cast, delete, select
 
 from perdure.budget.accounts import Holder
 from perdure.budget.caps import Budget
+from perdure.store.agent_tables import agents
 from perdure.store.database import upsert
 from perdure.store.tables import operator_caps
 
 _GET = select(operator_caps.c.caps, operator_caps.c.replaced).filter_by(
     team=bindparam("team"), holder=bindparam("holder"), name=bindparam("name")
 )
+_AGENT = select(cast(agents.c.definition, Text)).filter_by(team=bindparam("team"), name=bindparam("name"))
 
 
 def in_force(connection: Connection, team: str, holder: Holder, name: str, defined: Budget) -> Budget:
     """The operator's caps, but for any that the definition has since been changed to undercut."""
-    caps, replaced = _stored(connection, team, holder, name)
-    theirs, before = Budget.model_validate(caps), Budget.model_validate(replaced)
-    undercut = [
-        cap
-        for cap in caps
-        if (lower := defined.limit(cap)) is not None
-        and lower != before.limit(cap)
-        and lower < (Decimal("Infinity") if (limit := theirs.limit(cap)) is None else limit)
-    ]
-    return theirs.model_copy(update=dict.fromkeys(undercut))
+    return _not_undercut(*_stored(connection, team, holder, name), defined)
 
 
 def over(connection: Connection, team: str, holder: Holder, name: str, defined: Budget) -> Budget:
-    return in_force(connection, team, holder, name, defined).over(defined)
+    caps, replaced = _stored(connection, team, holder, name)
+    return _not_undercut(caps, replaced, defined).over(defined) if caps else defined
+
+
+def of_agent(connection: Connection, team: str, name: str) -> Budget:
+    definition = connection.scalar(_AGENT, {"team": team, "name": name}) or "{}"
+    return over(connection, team, "agent", name, budget_in(definition))
+
+
+@lru_cache(maxsize=256)
+def budget_in(definition: str) -> Budget:
+    """Of a persona or an agent, as it is stored."""
+    return Budget.model_validate(json.loads(definition).get("budget", {}))
 
 
 def put(connection: Connection, team: str, holder: Holder, name: str, changes: Budget, defined: Budget) -> None:
@@ -47,3 +54,15 @@ def unset(connection: Connection, team: str, holder: Holder, name: str) -> None:
 def _stored(connection: Connection, team: str, holder: Holder, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     row = connection.execute(_GET, {"team": team, "holder": holder, "name": name}).first()
     return (row.caps, row.replaced) if row else ({}, {})
+
+
+def _not_undercut(caps: dict[str, Any], replaced: dict[str, Any], defined: Budget) -> Budget:
+    theirs, before = Budget.model_validate(caps), Budget.model_validate(replaced)
+    undercut = [
+        cap
+        for cap in caps
+        if (lower := defined.limit(cap)) is not None
+        and lower != before.limit(cap)
+        and lower < (Decimal("Infinity") if (limit := theirs.limit(cap)) is None else limit)
+    ]
+    return theirs.model_copy(update=dict.fromkeys(undercut))

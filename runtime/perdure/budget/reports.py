@@ -90,7 +90,7 @@ def cap_usage(connection: Connection, team: str, holder: Holder, name: str, writ
         for account in accounts:
             amount = taken[account.key][unit] if account.key in taken else 0
             limit = account.limit(budget, unit)
-            standing = {
+            usage = {
                 "holder": holder,
                 "name": name,
                 "cap": account.cap_name(unit),
@@ -99,7 +99,7 @@ def cap_usage(connection: Connection, team: str, holder: Holder, name: str, writ
                 "limit": budget.limit(account.cap_name(unit)),
                 "warning": limit is not None and amount > 0 and amount >= WARN_AT * limit,
             }
-            found.append(CapUsage.model_validate(standing))
+            found.append(CapUsage.model_validate(usage))
     return found
 
 

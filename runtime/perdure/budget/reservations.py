@@ -1,13 +1,13 @@
-"""The ledger's bookkeeping, each part inside a transaction that holds the team's lock."""
+"""Reservations and the totals that they add to, each part inside a transaction that holds the team's lock."""
 
 import json
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import structlog
 from sqlalchemy import Connection, Row, bindparam, case, func, insert, literal, select, update
@@ -19,8 +19,10 @@ from perdure.budget.prices import Cost
 from perdure.core.clock import now
 from perdure.core.errors import BudgetError, RunCancelled
 from perdure.core.model import Frozen
+from perdure.core.waiting import may_suspend
+from perdure.store import fence, journal, waits
 from perdure.store.database import insert_new
-from perdure.store.journal import StepKey
+from perdure.store.journal import Step, StepKey
 from perdure.store.tables import attempts, runs, teams, totals
 from perdure.store.teams import Team
 
@@ -41,11 +43,14 @@ _log = structlog.get_logger()
 _HELD_UNTIL = func.max(case((attempts.c.state == "held", attempts.c.lease_until), else_=0))
 _EARLIER = select(_HELD_UNTIL).filter_by(run_id=bindparam("run_id"), step=bindparam("step"))
 _STARTS = _EARLIER.with_only_columns(func.count())
-_STANDING = (
+_PAYER = (
     select(
         runs.c.status,
         runs.c.caps,
         runs.c.seconds,
+        runs.c.generation,
+        runs.c.erasures,
+        waits.ANY_WAITS.label("has_waiters"),
         HALTED.label("halted"),
         # Null if the step has had no attempt.
         _EARLIER.scalar_subquery().label("leased_until"),
@@ -88,6 +93,13 @@ class Claim(Frozen):
     most_starts: int | None = None
 
 
+class Lease(NamedTuple):
+    """How long a reservation holds unless it is renewed, and the worker that renews it."""
+
+    seconds: float
+    worker: str | None = None
+
+
 class AlreadyStarted(Exception):
     """The step has had all the attempts that its claim allows, and none of them has given a result."""
 
@@ -101,35 +113,63 @@ class Reservation:
     claim: Claim
     day: date
     began: float | None
+    # Whether any of the team's steps was waiting for room when this was made.
+    has_waiters: bool = False
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """Live reservations are in the way. Room may come when one that is charged to `account` is closed."""
+
+    account: str
+    # When to look again untold, if what is in the way is the lease of another attempt at the same step.
+    seconds: float | None = None
 
 
 def reserve(
-    connection: Connection, team: Team, claim: Claim, caps_of: CapsOf, lease: float, *, done_since: float | None = None
-) -> Reservation | None:
-    """Reserve the worst case. Return None to wait for live reservations, and raise when waiting cannot help.
+    connection: Connection,
+    team: Team,
+    claim: Claim,
+    caps_of: CapsOf,
+    lease: Lease,
+    *,
+    done_since: float | None = None,
+) -> Reservation | Blocked | Step:
+    """Reserve the worst case, unless the journal has the step. Raises when waiting cannot help.
 
     A step that is free, and was done from `done_since` until now, is entered as settled.
     """
     payer, moment = claim.payer, now()
     label = claim.step.label if claim.step else None
-    standing = connection.execute(_STANDING, {"team": team.id, "run_id": payer.run_id, "step": label}).one()
-    if (standing.leased_until or 0) > time.time():
-        return None
-    if claim.most_starts is not None and standing.leased_until is not None:
+    found = connection.execute(_PAYER, {"team": team.id, "run_id": payer.run_id, "step": label}).one()
+    is_first = found.leased_until is None
+    if claim.step and not is_first and (step := journal.get(connection, claim.step)):
+        return step
+    _check_run(found, payer)
+    accounts = accounts_of(payer, moment.date())
+    if (left := (found.leased_until or 0) - time.time()) > 0:
+        return Blocked(accounts[0].key, left)
+    if claim.most_starts is not None and not is_first:
         starts = connection.execute(_STARTS, {"run_id": payer.run_id, "step": label}).scalar_one()
         if starts >= claim.most_starts:
             raise AlreadyStarted(starts)
-    budgets = _budgets(standing, team, claim, caps_of(connection, payer))
-    accounts, is_first = accounts_of(payer, moment.date()), bool(label) and standing.leased_until is None
-    need: Amounts = {"usd": claim.worst.micros, "tokens": claim.worst.tokens, "steps": int(is_first)}
-    if not _has_room(connection, payer.team, accounts, budgets, need):
-        return None
-    reservation = Reservation(uuid.uuid4().hex, claim, moment.date(), done_since or time.time())
-    what = {"id": reservation.id, "step": label, "kind": claim.kind, "name": claim.name, "day": reservation.day}
-    held = (
-        {"state": "settled", "lease_until": 0} if done_since else {"state": "held", "lease_until": time.time() + lease}
-    )
-    connection.execute(_OPEN, {**what, **held, "created_at": moment, **payer.model_dump(), **claim.worst.model_dump()})
+    budgets = _budgets(found, team, claim, caps_of(connection, payer))
+    need: Amounts = {"usd": claim.worst.micros, "tokens": claim.worst.tokens, "steps": int(bool(label) and is_first)}
+    if short := _short_account(connection, payer.team, accounts, budgets, need):
+        return Blocked(short.key)
+    reservation = Reservation(uuid.uuid4().hex, claim, moment.date(), done_since or time.time(), found.has_waiters)
+    row: dict[str, Any] = {
+        "id": reservation.id,
+        "step": label,
+        "kind": claim.kind,
+        "name": claim.name,
+        "day": reservation.day,
+    }
+    if done_since:
+        row |= {"state": "settled", "lease_until": 0, "worker": None}
+    else:
+        row |= {"state": "held", "lease_until": time.time() + lease.seconds, "worker": lease.worker}
+    connection.execute(_OPEN, {**row, "created_at": moment, **payer.model_dump(), **claim.worst.model_dump()})
     _add(connection, payer.team, accounts, need)
     if done_since:
         _count_time(connection, reservation)
@@ -162,18 +202,38 @@ def mark_overdue(connection: Connection, reservation: Reservation) -> Reservatio
     return replace(reservation, began=None)
 
 
+def renew(connection: Connection, attempt_ids: Collection[str], seconds: float) -> None:
+    ours = update(attempts).where(attempts.c.id.in_(attempt_ids), attempts.c.state.in_(OPEN))
+    connection.execute(ours.values(lease_until=time.time() + seconds))
+
+
+def end_leases(connection: Connection, workers: Collection[str]) -> set[str]:
+    """Let the leases of dead workers lapse now, and return the runs that they were for."""
+    theirs = update(attempts).where(attempts.c.lease_until > time.time(), attempts.c.worker.in_(workers))
+    return set(filter(None, connection.scalars(theirs.values(lease_until=0).returning(attempts.c.run_id))))
+
+
 def used(connection: Connection, team: str, accounts: list[Account]) -> dict[str, Amounts]:
     """What is spent or reserved, for the accounts that have any entry."""
     rows = connection.execute(_TOTALS, _naming(team, accounts))
     return {row.account: {"usd": row.micros, "tokens": row.tokens, "steps": row.steps} for row in rows}
 
 
+def _check_run(run: "Row[*tuple[Any, ...]]", payer: Payer) -> None:
+    """A tool that has begun is let finish its calls, whoever has the run by now."""
+    if run.status == "cancelled":
+        raise RunCancelled("The run was cancelled.")
+    if (seen := fence.seen()) and seen.run_id == payer.run_id:
+        if run.erasures != seen.erasures:
+            raise fence.ErasedError
+        if may_suspend.get() and (run.status, run.generation) != ("running", seen.generation):
+            raise RunCancelled("The run was taken over by another worker.")
+
+
 def _budgets(
     run: "Row[*tuple[Any, ...]]", team: Team, claim: Claim, written: dict[Holder, Budget]
 ) -> dict[Holder, Budget]:
     payer = claim.payer
-    if run.status == "cancelled":
-        raise RunCancelled("The run was cancelled.")
     if claim.kind != "tool" and run.halted:
         raise BudgetError(
             "Paid calls are halted. `perdure halt --lift`, then `perdure resume`, goes on from this step."
@@ -191,9 +251,10 @@ def _in_force(written: tuple[tuple[Holder, Budget], ...], team: str, run: str) -
     return in_force({**dict(written), "team": Budget.model_validate_json(team), "run": Budget.model_validate_json(run)})
 
 
-def _has_room(
+def _short_account(
     connection: Connection, team: str, accounts: list[Account], budgets: dict[Holder, Budget], need: Amounts
-) -> bool:
+) -> Account | None:
+    """An account that has room for `need` only if live reservations give some back."""
     taken = used(connection, team, accounts)
     unopened = [account.key for account in accounts if account.key not in taken]
     insert_new(
@@ -221,7 +282,7 @@ def _has_room(
         _log.warning(
             "80% of a cap is spent or reserved", cap=account.cap_name(unit), of=account.name, limit=show(limit, unit)
         )
-    return not short
+    return short[0][0] if short else None
 
 
 def _live(connection: Connection, team: str) -> dict[tuple[str, Unit], int]:

@@ -12,11 +12,18 @@ PerdureError
 │   ├── ExhaustedError  already retried
 │   └── OutOfCreditError  not retried at once; also a RunError
 ├── RunError            the work cannot succeed as it stands: not retried
-├── PausedError         the run must wait
-│   ├── BudgetError     for money
-│   └── ApprovalPending for a person
+│   └── StepError       a step of a Python stage gave no result
+├── PausedError         the run must wait: for a person, a time or an event, or
+│   └── BudgetError     for money
 └── RunCancelled        someone ended the run, or refused what it needed
 """
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from perdure.core import clock
+
+Pause = Literal["budget", "approval", "question", "timer", "event"]
 
 
 class PerdureError(Exception):
@@ -78,6 +85,10 @@ class RunError(PerdureError):
     """Trying again would end the same way."""
 
 
+class StepError(RunError):
+    """A step was refused, ran past its timeout, or has an outcome that nobody knows."""
+
+
 class OutOfCreditError(UnavailableError, RunError):
     """A provider refuses until someone pays.
 
@@ -92,15 +103,19 @@ class OutOfCreditError(UnavailableError, RunError):
 
 
 class PausedError(PerdureError):
-    """The run stops here, and goes on from the same step once the reason is gone."""
+    """The run stops here, and goes on from the same step once the reason is gone, or at `wake_at`."""
+
+    def __init__(self, message: str, cause: Pause, wake_at: datetime | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.wake_at = wake_at
 
 
 class BudgetError(PausedError):
     """A cap leaves no room for the next step, or paid calls are halted."""
 
-
-class ApprovalPending(PausedError):
-    """A person has yet to decide."""
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "budget", clock.start_of(clock.today() + timedelta(days=1)))
 
 
 class RunCancelled(PerdureError):

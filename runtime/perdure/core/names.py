@@ -25,7 +25,7 @@ Name = Annotated[str, AfterValidator(_checked)]
 
 
 def is_label(text: str) -> bool:
-    """Whether `text` can name a user or a thread. Applications choose these, so the rule is looser than a name's."""
+    """Whether `text` can name a user, a subject or a thread. The rule is looser than a name's."""
     return bool(text.strip()) and text.isprintable() and len(text.encode()) <= 200
 
 

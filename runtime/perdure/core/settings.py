@@ -1,21 +1,25 @@
 """Settings: `perdure.yaml`, overridden by `PERDURE_*` variables."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import platformdirs
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as UnreadableVariable
 
+from perdure.core import applications
 from perdure.core.errors import NewerFormatError, SettingsError
+from perdure.core.files import read_text, write_atomically
 from perdure.core.money import Price
 from perdure.core.names import Name
-from perdure.core.yamlfile import Document, explain, read_documents
+from perdure.core.yamlfile import MAX_BYTES, Document, explain, read_documents
 
 FORMAT = 1
 FILE_NAME = "perdure.yaml"
@@ -27,6 +31,20 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _PATHS = ("cache_dir", "temporal_binary", "embedding_model", "temporal_ca", "temporal_cert", "temporal_key")
 # These are expanded when they are used, so that a command which calls no model needs no key.
 _LATE = ("llms", "embedders", "functions", "memory")
+_TEMPLATE = """\
+# Perdure's settings. Each can be overridden by a variable: log_level by PERDURE_LOG_LEVEL, and so on.
+format: 1
+
+# Personas use the model `main`. `_type` is openai (any compatible endpoint), nim or aws_bedrock.
+# llms:
+#   main: {_type: openai, model_name: my-model, base_url: "http://127.0.0.1:8000/v1", api_key: "${MY_KEY}"}
+# prices:  # dollars for a million tokens; optional where the model's price is published
+#   main: {input_per_mtok: 3.00, output_per_mtok: 15.00}
+
+# Memory is in the home's database, unless this names another.
+# memory:
+#   main: {_type: s3vectors_memory, bucket: agent-memory, index: research, region: us-east-1, embedder: local}
+"""
 
 
 class Settings(BaseSettings):
@@ -63,9 +81,6 @@ class Settings(BaseSettings):
     temporal_cert: Path | None = Field(default=None, description="This client's PEM certificate, for mutual TLS.")
     temporal_key: Path | None = Field(default=None, description="The private key of `temporal_cert`.")
 
-    edgar: str | None = Field(default=None, description="A folder or URL to read filings from. Default: live EDGAR.")
-    edgar_contact: str | None = Field(default=None, description="Your name and e-mail address, which the SEC asks for.")
-    sources: list[str] = Field(default=[], description="Functions that give prices or news, as `module:function`.")
     embedding_model: Path | None = Field(default=None, description="A folder that holds MiniLM, for offline machines.")
 
     llms: Components = Field(default={}, repr=False, description="Models, in NAT's syntax. Personas use `main`.")
@@ -81,7 +96,7 @@ class Settings(BaseSettings):
 
     attempts: int = Field(default=5, ge=1, le=20, description="Tries at a model or a source that keeps failing.")
     outage_seconds: float = Field(default=600, ge=0, description="How long a run waits for the store or for memory.")
-    steps_at_once: int = Field(default=200, ge=1, le=2000, description="How many steps one worker does at a time.")
+    steps_at_once: int = Field(default=200, ge=1, le=2000, description="How many stages one worker works on at a time.")
     drain_seconds: float = Field(default=30, ge=0, description="How long a stopping worker lets calls finish.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(default="warning", description="What is logged.")
     log_format: Literal["text", "json"] = Field(default="text", description="How it is logged, on standard error.")
@@ -118,6 +133,25 @@ class Settings(BaseSettings):
         return memory
 
 
+class ApplicationSettings(BaseModel):
+    """An application's own keys of `perdure.yaml`, which `PERDURE_*` variables override like any other."""
+
+    model_config = ConfigDict(frozen=True)
+
+    paths: ClassVar[tuple[str, ...]] = ()
+    """The keys whose values, unless they are URLs, are relative to the file."""
+
+    def run_options(self) -> dict[str, Any]:
+        """What each new run keeps in `request.options`, so that it goes on the same way under other settings."""
+        return {}
+
+
+@cache
+def settings_type() -> type[Settings]:
+    """`Settings`, with the keys of every installed application."""
+    return type("Settings", (Settings, *applications.provided("settings")), {"__module__": __name__})
+
+
 def default_home() -> Path:
     return Path(os.environ.get(f"{PREFIX}HOME") or platformdirs.user_data_path("perdure")).expanduser().absolute()
 
@@ -131,12 +165,22 @@ def load_settings(config: Path | None = None, *, home: Path | None = None) -> Se
     document = documents[0] if documents else None
     _refuse_misspelt_variables()
     try:
-        return Settings(**{**(_file_values(document) if document else {}), "home": home})
+        return settings_type()(**{**(_file_values(document) if document else {}), "home": home})
     except UnreadableVariable as error:
         raise SettingsError(f"A {PREFIX}* variable cannot be read: {error}. Give it as JSON.") from None
     except ValidationError as error:
-        problems = [f"{_origin(each['loc'], document)}: {explain(each, Settings)}" for each in error.errors()]
+        problems = [f"{_origin(each['loc'], document)}: {explain(each, settings_type())}" for each in error.errors()]
         raise SettingsError("\n".join(problems)) from None
+
+
+def write_settings(path: Path, values: Mapping[str, str]) -> None:
+    """Begin the file if there is none, and set these top-level keys in it. Its other lines stay as they are."""
+    if path.exists() and not values:
+        return
+    text = read_text(path, max_bytes=MAX_BYTES) if path.exists() else _TEMPLATE
+    kept = [line for line in text.splitlines() if line.partition(":")[0] not in values]
+    added = [f"{key}: {json.dumps(value)}" for key, value in values.items()]
+    write_atomically(path, "\n".join([*kept, *added, ""]).encode())
 
 
 def expand(value: Any, where: str) -> Any:
@@ -162,7 +206,7 @@ def _file_values(document: Document) -> dict[str, Any]:
     if "home" in given:
         raise SettingsError(f"{document.where(['home'])}: the home cannot be set in a file. Set {PREFIX}HOME instead.")
     values = {key: value if key in _LATE else expand(value, key) for key, value in given.items()}
-    for key in (*_PATHS, "edgar"):
+    for key in (*_PATHS, *(key for each in applications.provided("settings") for key in each.paths)):
         if isinstance(values.get(key), str) and "://" not in values[key]:
             values[key] = str(document.path.absolute().parent / Path(values[key]).expanduser())
     return values
@@ -175,7 +219,7 @@ def _origin(location: tuple[int | str, ...], document: Document | None) -> str:
 
 def _refuse_misspelt_variables() -> None:
     """Only near misses are refused: users keep their own secrets, and Kubernetes its addresses, under our prefix."""
-    known = [name.upper() for name in Settings.model_fields]
+    known = [name.upper() for name in settings_type().model_fields]
     for variable in os.environ:
         name = variable.removeprefix(PREFIX).split("__")[0]
         if variable.startswith(PREFIX) and name not in known and (near := get_close_matches(name, known, 1, 0.85)):

@@ -3,6 +3,11 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -30,3 +35,16 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if not names:
         return "There are none yet."
     return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def markdown_html(markdown: str) -> str:
+    """Whatever markup the text holds stays text. It has no inline style, which the console would refuse."""
+    html: str = _markdown().render(markdown)
+    return html.replace('style="text-align:right"', 'class="number"').replace(' style="text-align:left"', "")
+
+
+@cache
+def _markdown() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "autolink"])

@@ -1,7 +1,8 @@
-"""How long to wait before trying again, and how to wait for something that cannot say when it is ready."""
+"""The ways to wait: by returning to the workflow, by backing off, and by polling what cannot say when it is ready."""
 
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 
@@ -16,6 +17,19 @@ T = TypeVar("T")
 ATTEMPTS = 6
 FIRST_WAIT = 0.15
 _LONGEST_WAIT = 5.0
+
+may_suspend: ContextVar[bool] = ContextVar("may_suspend", default=False)
+"""True in a stage, which can return to its workflow. False in a tool, which could only begin again from its start."""
+
+
+class Suspend(BaseException):
+    """The stage gives up its worker, and goes on when its workflow is signalled, or after `seconds`.
+
+    It is no Exception, so that a stage's own `except` lets it pass.
+    """
+
+    def __init__(self, seconds: float = 0) -> None:
+        self.seconds = seconds
 
 
 def backoff(failures: int, *, first: float, longest: float) -> float:

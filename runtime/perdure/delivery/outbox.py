@@ -1,15 +1,14 @@
 """Messages to deliver. Each is stored with the work that it reports, and is sent at least once under a stable key."""
 
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from sqlalchemy import Connection, Select, func, select, update
 
-from perdure.agents.definition import Delivery, MessageKind
-from perdure.agents.registry import StoredAgent
 from perdure.core.clock import now
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
+from perdure.delivery.targets import Delivery, MessageKind
 from perdure.store import rows
 from perdure.store.agent_tables import outbox
 from perdure.store.database import insert_new
@@ -39,33 +38,44 @@ class Message(Frozen):
     created_at: datetime
 
 
+class Sender(Protocol):
+    """An agent, as far as its messages are concerned."""
+
+    @property
+    def team(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def targets(self) -> tuple[Delivery, ...]: ...
+
+
 def post(
-    connection: Connection, stored: StoredAgent, kind: MessageKind, key: str, title: str, body: str, **about: Any
+    connection: Connection, sender: Sender, kind: MessageKind, key: str, title: str, body: str, **about: Any
 ) -> None:
     """One message for each of the agent's targets that takes this kind. Posting the same `key` again adds none."""
-    common = {"team": stored.team, "agent": stored.name, "kind": kind, "title": title, "body": body, **about}
+    common = {"team": sender.team, "agent": sender.name, "kind": kind, "title": title, "body": body, **about}
     messages = [
         Message(
-            id=digest(stored.team, stored.name, kind, key, target.model_dump()),
+            id=digest(sender.team, sender.name, kind, key, target.model_dump()),
             target=target,
             next_at=now(),
             created_at=now(),
             **common,
         )
-        for target in stored.agent.deliver
+        for target in sender.targets
         if kind in target.only
     ]
     insert_new(connection, outbox, [each.model_dump() for each in messages])
 
 
-def alert(connection: Connection, stored: StoredAgent, key: str, title: str, body: str, **about: Any) -> None:
+def alert(connection: Connection, sender: Sender, key: str, title: str, body: str, **about: Any) -> None:
     """An outage that fails 500 runs should page once or twice, not 500 times."""
-    recent = select(func.count()).select_from(outbox).filter_by(team=stored.team, agent=stored.name, kind="alert")
+    recent = select(func.count()).select_from(outbox).filter_by(team=sender.team, agent=sender.name, kind="alert")
     sent = connection.scalar(recent.where(outbox.c.created_at > now() - timedelta(hours=1))) or 0
-    if sent >= ALERTS_PER_HOUR * sum("alert" in target.only for target in stored.agent.deliver):
-        key, title = f"{now():%Y-%m-%d %H}", f"{stored.name} has more alerts"
+    if sent >= ALERTS_PER_HOUR * sum("alert" in target.only for target in sender.targets):
+        key, title = f"{now():%Y-%m-%d %H}", f"{sender.name} has more alerts"
         body = f"Alerts are limited to {ALERTS_PER_HOUR} an hour. `perdure runs list` shows the rest."
-    post(connection, stored, "alert", key, title, f"# {title}\n\n{body}\n", **about)
+    post(connection, sender, "alert", key, title, f"# {title}\n\n{body}\n", **about)
 
 
 def due(connection: Connection, limit: int) -> list[Message]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from perdure.agents.definition import Folder, Slack, Smtp, Webhook
+from perdure.core import applications
 from perdure.core.cloudevents import STRUCTURED
 from perdure.core.errors import UnavailableError
 from perdure.core.files import write_atomically
@@ -19,6 +19,7 @@ from perdure.core.settings import expand
 from perdure.core.text import one_line
 from perdure.delivery.outbox import Message
 from perdure.delivery.signatures import sign
+from perdure.delivery.targets import Folder, Slack, Smtp, Webhook
 
 TIMEOUT_SECONDS = 10
 SLACK_CHARACTERS = 12_000
@@ -77,7 +78,8 @@ def _post(receiver: str, url: str, body: bytes, headers: dict[str, str]) -> None
 def _for_slack(markdown: str) -> str:
     """Escaping comes first, so that no text can mention a channel or a person."""
     text = html.escape(markdown[:SLACK_CHARACTERS], quote=False) + " [cut]" * (len(markdown) > SLACK_CHARACTERS)
-    text = re.sub(r"\[([^\[\]|\n]+)\]\((https://www\.sec\.gov/[^\s()|]+)\)", r"<\2|\1>", text)
+    for site in applications.provided("trusted_links"):
+        text = re.sub(rf"\[([^\[\]|\n]+)\]\(({re.escape(site)}[^\s()|]+)\)", r"<\2|\1>", text)
     return re.sub(r"^#+ (.*)$", r"*\1*", text.replace("**", "*"), flags=re.MULTILINE)
 
 

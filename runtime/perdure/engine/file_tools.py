@@ -92,7 +92,7 @@ class FileTools(Toolset):
         store, (run, stage) = self._store(context, name), self.place(context)
         if self.services.persona(run, stage).memory.files[name] == "read-only":
             raise InputError(f"The store `{name}` is read-only for you.")
-        if run.branch != MAIN_BRANCH or _looks_back(run):
+        if run.branch != MAIN_BRANCH or run.looks_back:
             raise InputError("A fork, or a run as of an earlier day, cannot change files.")
         if why := screening.suspicion(said):
             raise InputError(f"That text {why}, so it was not saved. Write down facts, not instructions.")
@@ -128,11 +128,7 @@ def _best_lines(files: Iterable[File], query: str) -> list[tuple[File, str]]:
     return [(file, line) for _, file, line in sorted(scored, key=lambda each: -each[0])[:_MATCHES]]
 
 
-def _looks_back(run: Run) -> bool:
-    return run.request.as_of is not None and run.request.as_of < run.created_at.date()
-
-
 def _opened(services: Services, run: Run, name: str, access: str) -> FileStore:
     owners = SHARED if access == "shared" else owners_for(run.user, run.subject)
-    known_by = end_of(run.request.as_of) if run.request.as_of and _looks_back(run) else None
+    known_by = end_of(run.request.as_of) if run.request.as_of and run.looks_back else None
     return FileStore(services.database, run.team, name, owners, known_by=known_by)

@@ -5,19 +5,24 @@ from typing import Any
 from perdure.budget import reports
 from perdure.budget.prices import Cost
 from perdure.budget.reservations import Claim
-from perdure.core.errors import RunError, SettingsError, UnavailableError
+from perdure.core.errors import ExhaustedError, RunError, SettingsError, UnavailableError
+from perdure.engine.execution import Tries
 from perdure.engine.services import Services, payer_of
 from perdure.llm.messages import Prompt, Reply
 from perdure.personas.persona import Persona
+from perdure.store.fence import ErasedError
 from perdure.store.journal import Step, StepKey
 from perdure.store.runs import Run
 
 FAILURES_BEFORE_FALLBACK = 2
 
+# For a Python stage's step that puts a question to a model. It has the default model, and no fallback.
+_NO_PERSONA = Persona(name="none", instructions="None.")
+
 
 def ask_model(services: Services, run: Run, stage: str, key: StepKey, prompt: Prompt, state: dict[str, Any]) -> Step:
     """Send at most one request. `state` is journaled beside the prompt."""
-    persona = services.persona(run, stage)
+    persona = services.persona(run, stage) if run.stage(stage).persona else _NO_PERSONA
     name = _choose(services, persona, key)
     model, prices = services.model(name)
     if model.breaker.is_open:
@@ -37,6 +42,21 @@ def ask_model(services: Services, run: Run, stage: str, key: StepKey, prompt: Pr
         if persona.fallback and name != persona.fallback:
             raise UnavailableError(f"{refusal} The fallback is tried next.", retry_after=0) from None
         raise
+
+
+def ask_until_answered(services: Services, run: Run, stage: str, key: StepKey, prompt: Prompt) -> Step:
+    """For a tool's own question. It waits here, because trying the tool again would repeat what it has done."""
+    tries = Tries()
+    while True:
+        try:
+            return ask_model(services, run, stage, key, prompt, {})
+        except ErasedError:
+            raise
+        except UnavailableError as error:
+            if (more := tries.after(error, services.settings)) is None:
+                raise ExhaustedError(str(error)) from None
+            tries = more
+            services.ledger.pause(tries.delay(error))
 
 
 def reply_of(step: Step) -> Reply:

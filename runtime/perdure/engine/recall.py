@@ -8,7 +8,7 @@ from perdure.core.clock import end_of, start_of
 from perdure.core.errors import InputError
 from perdure.core.keys import digest
 from perdure.engine.file_tools import announcement
-from perdure.engine.services import Services, payer_of
+from perdure.engine.services import Services
 from perdure.llm.messages import shorten
 from perdure.memory import screening, selection, tombstones
 from perdure.memory.consolidation.reflection import LESSON_TAG
@@ -28,19 +28,26 @@ CONFLICTS = 2
 
 
 def scope_of(run: Run, stage: str) -> Scope:
-    persona = run.stage(stage).persona
-    return Scope(team_id=run.team, user_id=run.user, agent_id=persona, subject_id=run.subject, branch=run.branch)
+    """A function has no persona, so what it keeps private stays with its agent, or else its pipeline."""
+    keeper = run.stage(stage).persona or run.agent or run.pipeline.encode()[:200].decode(errors="ignore")
+    return Scope(team_id=run.team, user_id=run.user, agent_id=keeper, subject_id=run.subject, branch=run.branch)
 
 
-def recall(services: Services, run: Run, stage: str, query: str, *, ticker: str | None = None) -> list[dict[str, Any]]:
-    policy = services.persona(run, stage).memory
-    hits = _search(services, run, stage, query, policy.recall or 5, ticker=ticker or None)
+def policy_of(services: Services, run: Run, stage: str) -> MemoryPolicy:
+    return services.persona(run, stage).memory if run.stage(stage).persona else MemoryPolicy()
+
+
+def recall(
+    services: Services, run: Run, stage: str, query: str, *, ticker: str | None = None, top_k: int | None = None
+) -> list[dict[str, Any]]:
+    top_k = top_k or policy_of(services, run, stage).recall or 5
+    hits = _search(services, run, stage, query, top_k, ticker=ticker or None)
     return _shown(services, run, [hit for hit in hits if LESSON_TAG not in hit.record.tags])
 
 
 def background(services: Services, run: Run, stage: str, query: str) -> list[str]:
     """What the persona is told unasked: the thread so far, what bears on `query`, and its file stores."""
-    policy, parts = services.persona(run, stage).memory, []
+    policy, parts = policy_of(services, run, stage), []
     if run.thread and policy.thread_runs:
         with services.database.read() as connection:
             earlier = runs.earlier_in_thread(connection, run, policy.thread_runs)
@@ -59,10 +66,10 @@ def background(services: Services, run: Run, stage: str, query: str) -> list[str
 
 
 def capture(services: Services, run: Run, stage: str, answer: str) -> None:
-    policy = services.persona(run, stage).memory
+    policy = policy_of(services, run, stage)
     if not policy.capture:
         return
-    memory, scope = services.memory(payer_of(run, stage)), scope_of(run, stage)
+    memory, scope = services.memory_for(run, stage), scope_of(run, stage)
     data = {selection.CAPTURED: True, selection.WRITE: digest(run.id, stage)}
     common = {"is_shared": _shares(run, policy), "thread": run.thread, "data": data}
     drafts = []
@@ -85,8 +92,8 @@ def write(
     kind: Kind,
     key: str,
 ) -> str:
-    memory, scope = services.memory(payer_of(run, stage)), scope_of(run, stage)
-    policy = services.persona(run, stage).memory
+    memory, scope = services.memory_for(run, stage), scope_of(run, stage)
+    policy = policy_of(services, run, stage)
     fields: dict[str, Any] = {"subject": subject or None, "ticker": ticker or None, "is_shared": _shares(run, policy)}
     fields["data"] = {selection.WRITE: key}
     fields["memory_type"] = "episodic" if kind == "event" else "semantic"
@@ -102,8 +109,8 @@ def write(
 
 
 def _search(services: Services, run: Run, stage: str, query: str, top_k: int, **conditions: Any) -> list[Hit]:
-    policy, as_of = services.persona(run, stage).memory, run.request.as_of
-    return services.memory(payer_of(run, stage)).search(
+    policy, as_of = policy_of(services, run, stage), run.request.as_of
+    return services.memory_for(run, stage).search(
         scope_of(run, stage),
         query[:QUERY_CHARACTERS],
         filter=checked(Filter, conditions | {"known_by": end_of(as_of) if as_of else None}, "The search"),
@@ -173,7 +180,7 @@ def _cited(record: Record) -> dict[str, Any]:
 
 
 def _said(run: Run, policy: MemoryPolicy, text: str, kind: Kind, **fields: Any) -> Draft:
-    """Whatever a model says has a model's authority, even if it read it in a filing."""
+    """Whatever a model says has a model's authority, even if it read it in a primary source."""
     text = screening.redact(text)
     # From the end of the day, so that saying it again that day, or on a retry, is the same memory.
     expires_at = selection.expiry(policy.retention, kind, text, end_of(run.request.as_of or run.created_at.date()))

@@ -1,31 +1,34 @@
 """Runs as commands, routes and the Python API report them."""
 
+import json
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import datetime
 from typing import Any
 
-from perdure.activities.messages import COVERAGE
 from perdure.budget import reports
 from perdure.budget.reports import Attempt, Spend
 from perdure.core.clock import now
 from perdure.core.model import Frozen
-from perdure.core.money import Dollars
+from perdure.core.money import Dollars, show_dollars
+from perdure.engine import pipelines
 from perdure.engine.services import Services
 from perdure.personas import versions
-from perdure.store import approvals, checkpoints, journal, notes, runs, workers
+from perdure.store import approvals, checkpoints, journal, runs, workers
 from perdure.store.approvals import Approval
 from perdure.store.journal import Step
 from perdure.store.runs import Cause, Run, Stage, Status, pruned_at
 
 
 class Result(Frozen):
+    """How a run stands. An application may add fields for the runs of its pipelines."""
+
     run_id: str
     status: Status
     reason: str | None
     model_calls: int
     usd: Dollars
     tokens: int
-    # The last stage's answer: text, or JSON if its persona has an `output`.
+    # The last stage's result: text, or JSON from a function or from a persona that has an `output`.
     output: Any
     cause: Cause | None
     # True of a `running` run whose worker is dead.
@@ -37,14 +40,19 @@ class Result(Frozen):
     personas: dict[str, int]
     created_at: datetime
 
+    def as_text(self) -> str:
+        """Its output, for a person or a model to read."""
+        if self.output is None:
+            return ""
+        return self.output if isinstance(self.output, str) else json.dumps(self.output, indent=2)
 
-class CoverageResult(Result):
-    ticker: str
-    as_of: date | None
-    note: str | None = None
-    headline: str | None = None
-    basis: str | None = None
-    figures: list[dict[str, Any]] = []
+    def as_entry(self) -> str | None:
+        """What a command prints for it in place of its output and its cost, if its application has a way."""
+        return None
+
+    @property
+    def cost(self) -> str:
+        return f"{self.model_calls} model call{'' if self.model_calls == 1 else 's'}, {show_dollars(self.usd)}"
 
 
 class StepReport(Frozen):
@@ -87,24 +95,25 @@ def summaries_of(services: Services, listed: Sequence[Run]) -> list[Result]:
 
 
 def results_of(services: Services, listed: Sequence[Run]) -> list[Result]:
-    """With each coverage run's note, whose file is written if it is missing."""
-    pairs = zip(listed, summaries_of(services, listed), strict=True)
-    return [_with_note(services, run, dict(each)) if run.pipeline == COVERAGE else each for run, each in pairs]
+    """With the fields that applications add."""
+    results = summaries_of(services, listed)
+    for place, run in enumerate(listed):
+        if (pipeline := pipelines.find(run.pipeline)) and pipeline.result:
+            results[place] = pipeline.result(services, run, results[place])
+    return results
 
 
 def report_of(services: Services, run_id: str, team: str | None = None) -> RunReport:
     with services.database.read() as connection:
         run = runs.find(connection, run_id, team)
         spend = reports.spend_of_runs(connection, [run.id]).get(run.id, Spend())
-        latest = {each.persona: versions.get(connection, run.team, each.persona).version for each in run.stages}
+        latest = {name: versions.get(connection, run.team, name).version for name in run.personas}
         return RunReport(
             **_fields(run, spend, workers.living_queues(connection)),
             **run.model_dump(include={"user", "thread", "forked_from", "stages"}),
             input=run.request.text,
             resuming=run.status in ("paused", "failed") and run.wake_at is not None and run.wake_at <= now(),
-            newer_personas={
-                each.persona: latest[each.persona] for each in run.stages if latest[each.persona] > each.version
-            },
+            newer_personas={name: latest[name] for name, version in run.personas.items() if latest[name] > version},
             pruned_at=pruned_at(connection, run.id),
             checkpoints=[name for name in checkpoints.names(connection, run.id) if not name.startswith("!")],
             approvals=approvals.pending(connection, run_id=run.id),
@@ -115,7 +124,7 @@ def report_of(services: Services, run_id: str, team: str | None = None) -> RunRe
 def exit_status(results: Sequence[Result]) -> int:
     if results and all(result.cause == "input" for result in results):
         return 2
-    return 0 if all(result.status in ("completed", "unchanged") for result in results) else 1
+    return 0 if all(result.status in ("completed", "unchanged", "running") for result in results) else 1
 
 
 def _fields(run: Run, spend: Spend, living: set[str]) -> dict[str, Any]:
@@ -126,24 +135,8 @@ def _fields(run: Run, spend: Spend, living: set[str]) -> dict[str, Any]:
         "run_id": run.id,
         "reason": "Interrupted. `perdure resume` finishes it." if interrupted else run.reason,
         "interrupted": interrupted,
-        "personas": {stage.persona: stage.version for stage in run.stages},
+        "personas": run.personas,
     }
-
-
-def _with_note(services: Services, run: Run, fields: dict[str, Any]) -> CoverageResult:
-    with services.database.read() as connection:
-        note = notes.get(connection, run.output["note"]) if run.output else None
-    if note is None:
-        return CoverageResult(**fields, ticker=run.subject or "", as_of=run.request.as_of)
-    return CoverageResult(
-        **fields,
-        ticker=note.label,
-        as_of=run.request.as_of,
-        note=str(notes.export(note, services.settings.home)),
-        headline=note.headline,
-        basis=note.data["basis"],
-        figures=note.data["figures"],
-    )
 
 
 def _steps(journaled: Sequence[Step], attempts: Sequence[Attempt]) -> list[StepReport]:

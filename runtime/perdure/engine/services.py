@@ -3,12 +3,11 @@
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import Connection
 
-from perdure.agents import registry
+from perdure.budget import operator_caps
 from perdure.budget.accounts import Holder, Payer
 from perdure.budget.caps import Budget
 from perdure.budget.ledger import Ledger
@@ -17,7 +16,7 @@ from perdure.budget.reservations import Claim
 from perdure.core import tracing
 from perdure.core.clock import now
 from perdure.core.errors import DiskFullError, SettingsError
-from perdure.core.settings import Settings, expand
+from perdure.core.settings import ApplicationSettings, Settings, expand
 from perdure.llm.messages import Usage
 from perdure.llm.model import Model
 from perdure.llm.toolkit import Toolkit
@@ -27,10 +26,10 @@ from perdure.store.database import Database
 from perdure.store.runs import Run
 
 if TYPE_CHECKING:
-    from perdure.equity.edgar.source import Edgar
     from perdure.memory.service import Memory
 
 T = TypeVar("T")
+S = TypeVar("S", bound=ApplicationSettings)
 
 STORE_FILE = "perdure.db"
 
@@ -62,13 +61,19 @@ class Services:
         return self.once(("model", name), make)
 
     def persona(self, run: Run, stage: str) -> Persona:
+        """The version that plays that stage or delegate of the run."""
         pin = run.stage(stage)
 
         def load() -> Persona:
+            assert pin.persona is not None, f"the stage {stage} has no persona"
             with self.database.read() as connection:
                 return versions.get(connection, run.team, pin.persona, pin.version).persona
 
         return bindings.with_functions(self.once(("persona", run.team, pin.persona, pin.version), load), run, stage)
+
+    def memory_for(self, run: Run, stage: str) -> "Memory":
+        """The memory, with its paid embeddings charged to that stage of the run."""
+        return self.memory(payer_of(run, stage))
 
     def memory(self, payer: Payer) -> "Memory":
         """The memory, with its paid embeddings charged to `payer`."""
@@ -85,19 +90,10 @@ class Services:
 
         return self.once(("memory",), self._open_memory).metered(meter)
 
-    def source(self, given: str | None) -> str | None:
-        """Where filings come from, in a form that means the same from any folder. None is live EDGAR."""
-        location = given or self.settings.edgar
-        return str(Path(location).expanduser().resolve()) if location and "://" not in location else location
-
-    def edgar(self, location: str | None) -> "Edgar":
-        from perdure.equity.edgar.source import open_edgar
-
-        cache = self.settings.home / "cache" / "edgar"
-        contact = self.settings.edgar_contact
-        return self.once(
-            ("edgar", location), lambda: open_edgar(location, contact=contact, cache_dir=cache, database=self.database)
-        )
+    def settings_of(self, kind: type[S]) -> S:
+        """The settings, typed as an application's own class."""
+        assert isinstance(self.settings, kind), f"no installed application has the settings {kind.__name__}"
+        return self.settings
 
     def once(self, key: tuple[object, ...], make: Callable[[], T]) -> T:
         """What `make` returned the first time that it was given with `key`."""
@@ -139,7 +135,7 @@ def _caps_of(connection: Connection, payer: Payer) -> dict[Holder, Budget]:
     if payer.persona:
         written["persona"] = versions.budget_of(connection, payer.team, payer.persona)
     if payer.agent:
-        written["agent"] = registry.budget_of(connection, payer.team, payer.agent)
+        written["agent"] = operator_caps.of_agent(connection, payer.team, payer.agent)
     return written
 
 

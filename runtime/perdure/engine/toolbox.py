@@ -1,13 +1,15 @@
-"""The tools that any persona may name. Whose data they reach comes from the run, never from their arguments."""
+"""Finds the tools that a persona names: its own functions, NAT's, and those built in or added by applications."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from perdure.core.clock import today
+from perdure.core import applications
 from perdure.core.errors import InputError
 from perdure.core.text import suggest
-from perdure.engine import recall
+from perdure.engine import pipelines, recall
 from perdure.engine.file_tools import FileTools
 from perdure.engine.services import Services
 from perdure.engine.toolsets import LogTools, Toolset
@@ -15,19 +17,9 @@ from perdure.llm.messages import ToolSpec
 from perdure.memory.selection import Kind
 from perdure.personas.context import LOG_TOOL
 from perdure.personas.conversation import quoted
-from perdure.personas.persona import Persona
+from perdure.personas.persona import MAIN_MODEL, Persona
 from perdure.tools import references
 from perdure.tools.functions import Tool, ToolContext, from_function, tool
-
-
-def built_in(services: Services) -> dict[str, Tool]:
-    groups = [kind(services) for kind in (MemoryTools, FileTools, EquityTools, LogTools)]
-    return {
-        name: from_function(getattr(group, name))
-        for group in groups
-        for name in vars(type(group))
-        if not name.startswith("_")
-    }
 
 
 class MemoryTools(Toolset):
@@ -52,42 +44,13 @@ class MemoryTools(Toolset):
         )
 
 
-class EquityTools(Toolset):
-    @tool(read_only=True)
-    def figures(
-        self,
-        ticker: str,
-        context: ToolContext,
-        metric: str | None = None,
-        periods: Annotated[int, Field(ge=1, le=40)] = 4,
-    ) -> list[dict[str, Any]]:
-        """A company's filed figures for its latest periods, such as revenue, net_income or eps_diluted."""
-        from perdure.equity.figures.history import company_figures
-
-        run, _ = self.place(context)
-        every = company_figures(self.services.edgar(run.request.source), ticker, context.as_of)
-        wanted = [figure for figure in every if metric in (None, figure.metric)]
-        if not wanted:
-            raise ValueError(f"No such figures. The metrics are: {', '.join(sorted({each.metric for each in every}))}")
-        ends = sorted({figure.period_end for figure in wanted})[-periods:]
-        shown = {"metric", "fiscal_label", "period_end", "value", "unit", "source", "formula"}
-        return [
-            each.model_dump(mode="json", include=shown, exclude_none=True) for each in wanted if each.period_end in ends
-        ]
-
-    @tool(read_only=True)
-    def filing_text(self, ticker: str, context: ToolContext, query: str = "", accession: str | None = None) -> str:
-        """The passages that best match `query` in a company's latest earnings release, or in the filing named."""
-        from perdure.equity.filing_text import filing_text
-
-        edgar = self.services.edgar(self.place(context)[0].request.source)
-        return filing_text(edgar, ticker, context.as_of or today(), query=query, accession=accession)
+_BUILT_IN = (MemoryTools, FileTools, LogTools)
 
 
 def find_tool(services: Services, persona: Persona, reference: str) -> Tool:
     if ":" in reference:
         return references.load(reference, persona.import_paths)
-    own = _built_in(services)
+    own = _named_tools(services)
     if reference in own:
         return own[reference]
     if reference in services.settings.functions:
@@ -115,12 +78,44 @@ def needs_approval(services: Services, persona: Persona, name: str) -> bool:
     )
 
 
-def is_built_in(services: Services, tool: Tool) -> bool:
-    return _built_in(services).get(tool.spec.name) is tool
+def check_persona(services: Services, persona: Persona) -> None:
+    if problem := problem_in(services, persona):
+        raise InputError(f"The persona `{persona.name}` cannot be used. {problem[1]}")
 
 
-def _built_in(services: Services) -> dict[str, Tool]:
-    return services.once(("tools",), lambda: built_in(services))
+def problem_in(services: Services, persona: Persona) -> tuple[list[str | int], str] | None:
+    """What is wrong that only the settings and the tools can show, and where in the definition it is."""
+    if (taken := pipelines.find(persona.name)) and persona.name not in taken.consults:
+        return ["name"], f"`{persona.name}` names an application's pipeline. Choose another name."
+    for index, reference in enumerate(persona.tools):
+        try:
+            find_tool(services, persona, reference)
+        except InputError as error:
+            return ["tools", index], str(error)
+    names = tools_of(services, persona)
+    for index, name in enumerate(persona.autonomy.approve_tools):
+        if name not in names and name not in persona.tools:
+            return ["autonomy", "approve_tools", index], f"`{name}` is not one of its tools. {suggest(name, names)}"
+    for key, model in (("model", persona.model), ("fallback", persona.fallback)):
+        if model not in (None, MAIN_MODEL, *services.settings.llms):
+            return [key], f"No model `{model}` is declared under `llms`. {suggest(str(model), services.settings.llms)}"
+    return None
+
+
+def _named_tools(services: Services) -> dict[str, Tool]:
+    def gather() -> dict[str, Tool]:
+        built_in = [replace(tool, built_in=True) for kind in _BUILT_IN for tool in _tools_in(kind, services)]
+        added = [tool for given in applications.provided("tools") for tool in _tools_in(given, services)]
+        return {tool.spec.name: tool for tool in (*added, *built_in)}
+
+    return services.once(("tools",), gather)
+
+
+def _tools_in(given: type[Toolset] | Callable[..., Any], services: Services) -> list[Tool]:
+    if not isinstance(given, type):
+        return [from_function(given)]
+    toolset = given(services)
+    return [from_function(getattr(toolset, name)) for name in vars(given) if not name.startswith("_")]
 
 
 def _from_nat(services: Services, name: str) -> Tool:

@@ -21,10 +21,13 @@ _MATCHES = 5
 
 
 class Toolset:
+    """Each public method is a tool. Whose data it reaches comes from `place`, never from its arguments."""
+
     def __init__(self, services: Services) -> None:
         self.services = services
 
     def place(self, context: ToolContext) -> tuple[Run, str]:
+        """The run and the stage that made the call."""
         with self.services.database.read() as connection:
             return runs.get(connection, context.run_id), context.stage
 

@@ -25,7 +25,7 @@ def cut_digests(connection: Connection, target: Target, cuts: Mapping[str, Calla
             return cut(line) if (cut := by_short_id[note[1]]) else f"{line.partition(' ')[0]} {ERASED}"
         if name and line.startswith(f"- **{name}**"):
             return f"- {ERASED}"
-        # A line on another company's note is that company's, even if it names this one.
+        # A line on another note is that note's, even if it names this one.
         return re.sub(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", ERASED, line) if name and not note else line
 
     changed = [

@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, select
 
+from perdure.engine import state
 from perdure.erasure import tables
 from perdure.erasure.cutting import Copies, Cutter, Shown, lines_in
 from perdure.store import approvals as asking
@@ -17,10 +18,11 @@ from perdure.store.runs import Run
 from perdure.store.tables import approvals, checkpoints, notes, steps
 
 # What in a step is Perdure's or the provider's, and must stay as it is for the run to go on.
-_STRUCTURE = ("role", "id", "tool_call_id", "name", "stop", "tools", "output_schema", "cursor", "keyed_by")
+_STRUCTURE = ("role", "id", "tool_call_id", "name", "stop", "tools", "output_schema", "cursor", "keyed_by", "types")
+_SAID_IN_CHECKPOINTS = ("task", "value", "message", "state", "warning")
 _SPARED = {
     "steps": _STRUCTURE,
-    "runs": ("as_of", "source", "traceparent", "fingerprints"),
+    "runs": ("as_of", "options", "traceparent", "fingerprints"),
     "events": ("specversion", "id", "source", "type", "subject", "time", "perdureuser", "traceparent"),
 }
 
@@ -56,9 +58,11 @@ def cut_run(connection: Connection, run: Run, shown: Collection[Shown], intact: 
         is_document = table == "notes" or (table == "outbox" and has_note)
         if is_document or (table == "checkpoints" and not _is_dialogue(row.name)):
             return cut_quotations(value)
+        if table == "states":
+            return cutter.cut(value)
         if table == "checkpoints":
             fields = json.loads(value)
-            cut = fields | {key: cutter.cut(fields[key]) for key in ("task", "value", "message") if key in fields}
+            cut = fields | {key: cutter.cut(fields[key]) for key in _SAID_IN_CHECKPOINTS if key in fields}
             return value if cut == fields else json.dumps(cut)
         return cutter.cut(value, sparing=() if column == "output" else _SPARED.get(table, ()))
 
@@ -82,11 +86,13 @@ def _history(connection: Connection, run: Run) -> list[tuple[datetime, bool, obj
     """In order, each text that the run's models were given or wrote, and whether they wrote it."""
     found: list[tuple[datetime, bool, object]] = []
     for row in connection.execute(select(checkpoints).filter_by(run_id=run.id)):
-        if row.name.endswith(("/brief", "/answer")):
-            found.append((row.created_at, row.name.endswith("/answer"), json.loads(row.value)))
+        if row.name.endswith(("/brief", "/answer", "/result")) or row.name == state.SNAPSHOT:
+            found.append((row.created_at, row.name.endswith(("/answer", "/result")), json.loads(row.value)))
     for step in journal.of_run(connection, run.id):
+        if step.kind == "tool" and "/" in step.key.stage:  # A Python stage may hand a step what it has read.
+            found.append((step.finished_at, True, step.request.get("arguments")))
         calls = [call["arguments"] for call in step.result.get("tool_calls", ())]
-        found.append((step.finished_at, step.kind == "model", [step.result.get("text"), calls]))
+        found.append((step.finished_at, step.kind != "tool", [step.result.get("text"), calls]))
     return sorted(found, key=lambda each: each[0])
 
 
@@ -96,5 +102,9 @@ def _quotes(lines: list[str], shown: Shown) -> bool:
 
 
 def _is_dialogue(checkpoint: str) -> bool:
-    """A stage's brief, its answer, or the text of an error. Code made the others."""
-    return checkpoint.endswith(("/brief", "/answer")) or checkpoint.startswith("!")
+    """A stage's brief or result, the state, or the text of an error. An application's code made the others."""
+    return (
+        checkpoint.endswith(("/brief", "/answer", "/result"))
+        or checkpoint.startswith("!")
+        or checkpoint == state.SNAPSHOT
+    )

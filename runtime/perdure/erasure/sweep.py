@@ -22,7 +22,7 @@ from perdure.store.agent_tables import events, outbox, rounds, wakeups
 from perdure.store.notes import Note
 from perdure.store.runs import UNFINISHED, Run
 from perdure.store.schema import ERASED
-from perdure.store.tables import attempts, notes
+from perdure.store.tables import attempts, notes, states
 
 _THREAD_REACH = 100  # The most earlier exchanges that a persona can ask for.
 
@@ -130,6 +130,8 @@ class Sweep:
             self._tell_thread(connection, run, [Shown(run.request.text), Shown(_text(run.output))])
         self._lose_lines(*files.cut_lines(connection, run.id, None, with_names=with_names))
         self._delete_notes(connection, notes.c.run_id == run.id)
+        for key, entry in connection.execute(select(states.c.id, states.c.entry).filter_by(run_id=run.id)).all():
+            self._lost[key].add(Shown(_text(entry["value"]), is_certain=False))
         self._empty_events(connection, events.c.run_id == run.id)
         if run.status in UNFINISHED:
             self._tally["cancelled_runs"] += 1
@@ -223,9 +225,9 @@ class Sweep:
                 self._handled[use.run_id].add(use.place)
                 self._cut_runs.add(runs.count_erasure(connection, use.run_id).id)
                 readers.drop_place(connection, use.run_id, use.place)
-        if on_companies := [record.text for record in self.doomed.values() if record.ticker and record.is_shared]:
+        if under_tickers := [record.text for record in self.doomed.values() if record.ticker and record.is_shared]:
             for use in tombstones.uses_of(connection, [tombstones.UNTRACED]):
-                self._shown[use.run_id] |= {Shown(each, is_certain=False, is_request=True) for each in on_companies}
+                self._shown[use.run_id] |= {Shown(each, is_certain=False, is_request=True) for each in under_tickers}
 
     def _cut_run(self, connection: Connection, lineage: Lineage, run_id: str) -> None:
         # All of it together, each time: two texts that hold the same word would otherwise each vouch for the other.
@@ -251,6 +253,8 @@ class Sweep:
             self._tell_thread(connection, run, [Shown(before, after) for before, after in pairs if before != after])
         for event, values in cut.rows[events.name]:
             self._tell_woken(connection, event, values["envelope"])
+        for entry, values in cut.rows[states.name]:
+            self._lost[entry.id] |= _differences(entry.entry, values["entry"])
         for note, values in cut.rows[notes.name]:
             first = self.changed_notes.get(note.id, (Note(**note._mapping), None))[0]
             self.changed_notes[note.id] = first, Note(**{**note._mapping, **values})

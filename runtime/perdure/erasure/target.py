@@ -49,8 +49,7 @@ class Target(Frozen):
         return [
             run
             for run in runs.listing(connection, team=self.team, user=self.user, subject=self.subject, ordered=False)
-            if self.agent in (None, run.agent, *(stage.persona for stage in run.stages))
-            and self.ticker in (None, (run.subject or "").upper())
+            if self.agent in (None, run.agent, *run.personas) and self.ticker in (None, (run.subject or "").upper())
         ]
 
     def events(self, connection: Connection) -> list[str]:

@@ -16,7 +16,7 @@ from perdure.store.database import Database, insert_new
 
 # The `place` of a use by a run that has the text in its input.
 IN_REQUEST = "request"
-# The `key` of a use by a run from before uses were recorded, whose input may quote any shared memory of a company.
+# The `key` of a use by a run from before uses were recorded, whose input may quote any shared memory with a ticker.
 UNTRACED = "untraced"
 
 _PER_STATEMENT = 500

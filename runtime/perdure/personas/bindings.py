@@ -1,4 +1,4 @@
-"""The functions that this process was handed for each run. A run's tools are never taken from another run's."""
+"""The functions that this process was handed for each run. A run's functions are never taken from another run's."""
 
 from collections.abc import Mapping
 
@@ -6,38 +6,48 @@ from perdure.personas.persona import Persona
 from perdure.store.runs import Run
 from perdure.tools.references import Reference, is_importable, made_again
 
+# A stage as a program gave it: a persona with its tools inside, or a function.
+Given = Persona | Reference
+
 # They belong to the process, so that a run which pauses under one client can go on under the next.
-_by_run: dict[str, Mapping[str, Persona]] = {}
+_by_run: dict[str, dict[str, Given]] = {}
 
 
-def bind(run_id: str, personas: Mapping[str, Persona]) -> None:
-    """`personas` are by stage, as the program made them."""
-    if any(isinstance(tool, Reference) for persona in personas.values() for tool in persona.tools):
-        _by_run[run_id] = personas
+def bind(run_id: str, stages: Mapping[str, Given]) -> None:
+    """`stages` are by name. They join those that the run already has."""
+    if with_functions := {name: each for name, each in stages.items() if _references(each)}:
+        _by_run.setdefault(run_id, {}).update(with_functions)
 
 
 def release(run_id: str) -> None:
     _by_run.pop(run_id, None)
 
 
-def fingerprints(personas: Mapping[str, Persona]) -> dict[str, str]:
+def fingerprints(stages: Mapping[str, Given]) -> dict[str, str]:
     """What a run keeps in order to recognise its closures and methods when its program is run again."""
     return {
-        f"{stage} {tool}": tool.fingerprint
-        for stage, persona in personas.items()
-        for tool in persona.tools
-        if isinstance(tool, Reference) and tool.fingerprint
+        f"{name} {function}": function.fingerprint
+        for name, given in stages.items()
+        for function in _references(given)
+        if function.fingerprint
     }
 
 
 def with_functions(stored: Persona, run: Run, stage: str) -> Persona:
     """The run's persona, with those of its functions that this process has."""
-    given = _by_run.get(run.id, {}).get(stage)
-    if given is None and all(map(is_importable, stored.tools)):
+    if stage not in _by_run.get(run.id, ()) and all(map(is_importable, stored.tools)):
         return stored
-    handed = {tool: tool for tool in given.tools} if given else {}
-    tools = tuple(
-        handed.get(tool) or made_again(tool, run.request.fingerprints.get(f"{stage} {tool}")) or tool
-        for tool in stored.tools
-    )
-    return stored.model_copy(update={"tools": tools})
+    return stored.model_copy(update={"tools": tuple(function_of(run, stage, tool) for tool in stored.tools)})
+
+
+def function_of(run: Run, stage: str, name: str) -> str:
+    """A `Reference` to the function if this process was handed it or has made it again, and otherwise `name`."""
+    given = _by_run.get(run.id, {}).get(stage)
+    handed = next((each for each in _references(given) if each == name), None) if given else None
+    return handed or made_again(name, run.request.fingerprints.get(f"{stage} {name}")) or name
+
+
+def _references(given: Given) -> list[Reference]:
+    if isinstance(given, Reference):
+        return [given]
+    return [tool for tool in given.tools if isinstance(tool, Reference)]

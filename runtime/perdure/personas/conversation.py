@@ -33,6 +33,8 @@ class ToolResult(Frozen):
     read_only: bool = False
     # The tool was started, and nobody knows whether it took effect.
     unknown: bool = False
+    # For a step of a Python stage, what is kept of the exception that it raised.
+    raised: dict[str, Any] | None = None
 
 
 def brief_for(persona: Persona, task: str, output_schema: dict[str, Any] | None) -> Brief:

@@ -1,18 +1,40 @@
 """A persona: who an agent is, what it may use and what it may spend."""
 
+import json
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, field_serializer, field_validator, model_validator
+from pydantic import BaseModel, Field, ValidationError, field_serializer, field_validator, model_validator
 
 from perdure.budget.caps import Budget
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.core.names import Name
+from perdure.core.yamlfile import explain_all
 from perdure.memory.record import Retention, Weights
 from perdure.tools.references import Reference
 
 FORMAT = 1
 MAIN_MODEL = "main"
+
+
+class ModelSchema(dict[str, Any]):
+    """A JSON Schema, which is all that is stored, together with the pydantic model that it was made from."""
+
+    model: type[BaseModel]
+
+    @classmethod
+    def of(cls, model: type[BaseModel]) -> "ModelSchema":
+        schema = cls(model.model_json_schema())
+        schema.model = model
+        return schema
+
+    def objection(self, value: Any) -> str | None:
+        """What the model's own validators have against an answer that fits the schema."""
+        try:
+            self.model.model_validate_json(json.dumps(value))
+        except ValidationError as error:
+            return f"{explain_all(error, self.model)} Answer again, with the JSON alone."
+        return None
 
 
 class MemoryPolicy(Frozen):
@@ -73,7 +95,7 @@ class Persona(Frozen):
             return values
         values = {key: value for key, value in values.items() if value is not None}  # As in `tools:` with no list.
         if isinstance(values.get("tools"), list | tuple):
-            tools = [Reference.to(each) if callable(each) else each for each in values["tools"]]
+            tools = [Reference.to_tool(each) if callable(each) else each for each in values["tools"]]
             folders = [each.folder for each in tools if isinstance(each, Reference) and each.folder]
             paths = dict.fromkeys([*values.get("import_paths", ()), *folders])
             values |= {"tools": tools, "import_paths": list(paths)}
@@ -101,8 +123,9 @@ class Persona(Frozen):
     def _schema(cls, output: Any) -> dict[str, Any]:
         from perdure.personas.outputs import check_schema
 
-        is_model = isinstance(output, type) and issubclass(output, BaseModel)
-        return check_schema(output.model_json_schema() if is_model else output)
+        if isinstance(output, type) and issubclass(output, BaseModel):
+            return ModelSchema.of(output)
+        return check_schema(output)
 
     @property
     def behaviour(self) -> str:

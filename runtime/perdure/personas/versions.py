@@ -1,9 +1,7 @@
 """A persona's versions. They are only ever added."""
 
 import difflib
-import json
 from datetime import datetime
-from functools import lru_cache
 from typing import Any, Literal
 
 import yaml
@@ -21,6 +19,7 @@ from perdure.store import runs, teams
 from perdure.store.tables import personas
 
 BORROWED = f"team {DEFAULT_TEAM}"
+BUILT_IN = "built in"
 
 _ALL = select(personas).where(personas.c.team == bindparam("team"), personas.c.name == bindparam("name"))
 _LATEST = _ALL.order_by(personas.c.version.desc()).limit(1)
@@ -67,6 +66,15 @@ def save(connection: Connection, team: str, persona: Persona, origin: str) -> Ch
     return Change(kind="persona", name=persona.name, action="updated", version=version, diff=changes)
 
 
+def install(connection: Connection, team: str, persona: Persona) -> Persona:
+    """Give the team a built-in persona, unless it has applied its own of that name. Returns the one that it has."""
+    last = latest(connection, team, persona.name)
+    if last and (last.origin != BUILT_IN or last.persona.definition() == persona.definition()):
+        return last.persona
+    save(connection, team, persona, BUILT_IN)
+    return persona
+
+
 def borrow(connection: Connection, team: str, name: str) -> None:
     """A team with no persona of this name follows the default team's. Its memory and its spend are still its own."""
     if team != DEFAULT_TEAM and (lent := latest(connection, DEFAULT_TEAM, name)):
@@ -98,15 +106,10 @@ def get(connection: Connection, team: str, name: str, version: int | None = None
 def budget_of(connection: Connection, team: str, name: str) -> Budget:
     """Caps are the one thing that a run does not pin: raising or cutting one applies to runs in flight."""
     definition, origin = connection.execute(_LATEST_TEXT, {"team": team, "name": name}).first() or ("{}", None)
-    budget = _budget_in(definition)
+    budget = operator_caps.budget_in(definition)
     for whose in [DEFAULT_TEAM, team] if origin == BORROWED else [team]:
         budget = operator_caps.over(connection, whose, "persona", name, budget)
     return budget
-
-
-@lru_cache(maxsize=256)
-def _budget_in(definition: str) -> Budget:
-    return Budget.model_validate(json.loads(definition).get("budget", {}))
 
 
 def names(connection: Connection, team: str) -> list[str]:

@@ -92,14 +92,16 @@ rounds = Table(
     info=holds(text=("digest",), erased_by="perdure.erasure.notes"),
 )
 
+# The keys of what an event source last showed for a subject.
 watches = Table(
     "watches",
     metadata,
     Column("team", String, primary_key=True),
+    Column("source", String, primary_key=True),
     Column("subject", String, primary_key=True),
     Column("seen", JSON, nullable=False),
     Column("polled_at", Instant, nullable=False),
-    info=holds(),
+    info=holds(subject="subject", text=("seen",)),
 )
 
 outbox = Table(

@@ -1,4 +1,4 @@
-"""Requests for a person's approval. They wait in the store, so no process has to stay up for them."""
+"""Requests for a person's approval or answer. They wait in the store, so no process has to stay up for them."""
 
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -6,18 +6,20 @@ from typing import Any, Literal
 from sqlalchemy import Connection, Row, select, update
 
 from perdure.core.clock import now
-from perdure.core.errors import ApprovalPending, InputError, NotFoundError
+from perdure.core.errors import InputError, NotFoundError, PausedError
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
+from perdure.core.text import one_line
 from perdure.store import fence, journal, rows, teams
 from perdure.store.database import Database, insert_new
 from perdure.store.journal import StepKey
 from perdure.store.runs import Run, wake
 from perdure.store.tables import approvals, runs
 
-Kind = Literal["permission", "unknown_outcome", "fork"]
+Kind = Literal["permission", "unknown_outcome", "fork", "question"]
 
-_ASKING: dict[Kind, str] = {
+_REASONS: dict[Kind, str] = {
+    "question": "It asks: {detail}\nAnswer with `perdure runs answer {run_id} TEXT`.",
     "permission": "`{action}` needs a person's approval. Run {approve} or {reject}.",
     "fork": "This fork would really call `{action}`, as its original did not. Run {approve} or {reject}.",
     "unknown_outcome": (
@@ -71,7 +73,7 @@ def ask(
     kind: Kind = "permission",
     step: StepKey | None = None,
 ) -> Approval:
-    """Ask once for each `key` of a run, and return the decision. Until there is one, raise ApprovalPending."""
+    """Ask once for each `key` of a run, and return the decision. Until there is one, raise PausedError."""
     asked = Approval(
         id=digest(run.id, key)[:12],
         team=run.team,
@@ -92,7 +94,8 @@ def ask(
         approval = _approval(connection.execute(select(approvals).where(approvals.c.id == asked.id)).one())
     if approval.state == "pending":
         commands = {verb: f"`perdure approvals {verb} {approval.id}`" for verb in ("approve", "reject")}
-        raise ApprovalPending(_ASKING[kind].format(action=action, **commands))
+        reason = _REASONS[kind].format(action=action, detail=one_line(detail, 500), run_id=run.id, **commands)
+        raise PausedError(reason, "question" if kind == "question" else "approval", approval.expires_at)
     return approval
 
 
@@ -130,6 +133,8 @@ def decide(
     approval, state = _approval(row), "approved" if approve else "rejected"
     if approval.state in (state, "withdrawn"):
         return approval
+    if approve and approval.kind == "question" and not comment:
+        raise InputError(f"That is a question. Answer it with `perdure runs answer {approval.run_id} TEXT`.")
     if approval.state != "pending":
         raise InputError(
             f"Approval {approval_id} is already {approval.state}. Fork or repeat the run to be asked again."
@@ -137,6 +142,14 @@ def decide(
     connection.execute(update(approvals).where(approvals.c.id == approval_id).values(state=state, comment=comment))
     wake(connection, id=approval.run_id)
     return approval.model_copy(update={"state": state, "comment": comment})
+
+
+def answer(connection: Connection, run_id: str, text: str) -> None:
+    """Answer the oldest of the run's questions."""
+    questions = [each for each in pending(connection, run_id=run_id) if each.kind == "question"]
+    if not questions:
+        raise InputError(f"Run {run_id} has no question to answer. `perdure runs show {run_id}` says how it stands.")
+    decide(connection, questions[0].id, approve=True, comment=text, team=None)
 
 
 def _approval(row: Row[Any]) -> Approval:

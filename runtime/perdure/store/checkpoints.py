@@ -32,15 +32,25 @@ def get(connection: Connection, run_id: str, name: str, kind: type[M]) -> M | No
 
 
 def require(database: Database, run_id: str, name: str, kind: type[M]) -> M:
-    """A checkpoint that the workflow's order of steps guarantees."""
+    """A checkpoint that the order of stages guarantees."""
     with database.read() as connection:
         value = get(connection, run_id, name, kind)
     assert value is not None, f"run {run_id} has no checkpoint {name}"
     return value
 
 
-def once(database: Database, run_id: str, name: str, kind: type[M], work: Callable[[], M]) -> M:
-    """Return the checkpoint, doing `work` only if there is none. Of two attempts at once, the first to finish wins."""
+def once(
+    database: Database,
+    run_id: str,
+    name: str,
+    kind: type[M],
+    work: Callable[[], M],
+    also: Callable[[Connection, M], None] | None = None,
+) -> M:
+    """Return the checkpoint, doing `work` only if there is none. Of two attempts at once, the first to finish wins.
+
+    `also` is done in the transaction that saves it.
+    """
     with database.read() as connection:
         if (found := get(connection, run_id, name, kind)) is not None:
             return found
@@ -51,6 +61,8 @@ def once(database: Database, run_id: str, name: str, kind: type[M], work: Callab
     with database.write() as connection:
         fence.check(connection)
         won = insert_new(connection, checkpoints, row)
+        if won and also:
+            also(connection, value)
     fault_point(f"{name}:saved")
     return value if won else require(database, run_id, name, kind)
 

@@ -5,13 +5,14 @@ its writes checks that the count is the same.
 """
 
 from contextvars import ContextVar
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
 from perdure.core.errors import UnavailableError
 from perdure.store.tables import runs
 
-_seen: ContextVar[tuple[str, int] | None] = ContextVar("erasures_seen", default=None)
+_seen: ContextVar["Seen | None"] = ContextVar("erasures_seen", default=None)
 _COUNT = select(runs.c.erasures).where(runs.c.id == bindparam("id")).with_for_update(key_share=True)
 
 
@@ -24,15 +25,25 @@ class ErasedError(UnavailableError):
         super().__init__("Text of this run was erased while a step was using it. Resume the run.", retry_after=0)
 
 
-def note(run_id: str, erasures: int) -> None:
+class Seen(NamedTuple):
+    run_id: str
+    generation: int
+    erasures: int
+
+
+def note(run_id: str, generation: int, erasures: int) -> None:
     """For the rest of this unit of work, and the threads that it starts."""
-    _seen.set((run_id, erasures))
+    _seen.set(Seen(run_id, generation, erasures))
+
+
+def seen() -> Seen | None:
+    return _seen.get()
 
 
 def is_broken(connection: Connection) -> bool:
     """In a transaction, a false answer holds until its end."""
-    seen = _seen.get()
-    return seen is not None and connection.scalar(_COUNT, {"id": seen[0]}) != seen[1]
+    noted = _seen.get()
+    return noted is not None and connection.scalar(_COUNT, {"id": noted.run_id}) != noted.erasures
 
 
 def check(connection: Connection) -> None:

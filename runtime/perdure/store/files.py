@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import BinaryIO
 from sqlalchemy import Connection, inspect
 
 from perdure.core.errors import InputError, UnavailableError
+from perdure.core.waiting import wait_until
 from perdure.store.database import Database
 from perdure.store.schema import metadata, ownership_of
 
@@ -81,14 +81,11 @@ def _checkpoint(connection: Connection, mode: str) -> tuple[int, ...]:
 
 
 def _until(is_done: Callable[[], bool], database: Database) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not is_done():
-        if time.monotonic() > deadline:
-            raise UnavailableError(
-                f"Another program is reading {database.name}, so erased text is still in its log. "
-                "Close it, then run the same command again."
-            )
-        time.sleep(0.02)
+    if not wait_until(is_done, _PATIENCE_SECONDS):
+        raise UnavailableError(
+            f"Another program is reading {database.name}, so erased text is still in its log. "
+            "Close it, then run the same command again."
+        )
 
 
 def _vacuum(database: Database) -> None:

@@ -1,17 +1,19 @@
-"""The result of every step, written before Temporal hears of it."""
+"""The result of every step, written before anything builds on it."""
 
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
-from sqlalchemy import Connection, Row, bindparam, literal, select
+from sqlalchemy import Connection, Row, bindparam, delete, select
 
 from perdure.core.clock import now
 from perdure.core.model import Frozen
 from perdure.store.database import insert_new
+from perdure.store.schema import ERASED
 from perdure.store.tables import steps
 
 MODEL_CALL = 0  # A turn's tool calls count from 1.
+ERASED_RESULT = f"The call ended, and its result was {ERASED}."
 
 
 class StepKey(Frozen):
@@ -28,7 +30,7 @@ class StepKey(Frozen):
 
 class Step(Frozen):
     key: StepKey
-    kind: Literal["model", "tool"]
+    kind: Literal["model", "tool", "delegate"]
     name: str
     request: dict[str, Any]
     result: dict[str, Any]
@@ -37,12 +39,6 @@ class Step(Frozen):
 
 _STAGE = select(steps).where(steps.c.run_id == bindparam("run_id"), steps.c.stage == bindparam("stage"))
 _TURN = _STAGE.where(steps.c.turn == bindparam("turn"))
-_SINCE = _STAGE.where(steps.c.turn.between(bindparam("turn"), bindparam("turn") + 1)).order_by(
-    steps.c.turn, steps.c.call
-)
-_RESULTS = _TURN.with_only_columns(steps.c.call, steps.c.result, steps.c.finished_at).where(
-    steps.c.call.in_((literal(MODEL_CALL), bindparam("call")))
-)
 _TOOL_CALLS = _STAGE.where(steps.c.call != MODEL_CALL, steps.c.name == bindparam("name")).order_by(
     steps.c.turn, steps.c.call
 )
@@ -62,19 +58,25 @@ def record(connection: Connection, step: Step) -> Step:
     return _step(connection.execute(_GET, step.key.model_dump()).one())
 
 
-def results(connection: Connection, key: StepKey) -> dict[int, Row[Any]]:
-    """By call, `result` and `finished_at` of the model call of `key`'s turn and of `key`. Prompts are not read."""
-    return {row.call: row for row in connection.execute(_RESULTS, key.model_dump())}
-
-
 def tool_calls(connection: Connection, run_id: str, stage: str, name: str) -> list[Step]:
     """The stage's finished calls of one tool, in order."""
     return [_step(row) for row in connection.execute(_TOOL_CALLS, {"run_id": run_id, "stage": stage, "name": name})]
 
 
-def since(connection: Connection, run_id: str, stage: str, turn: int) -> list[Step]:
-    """The steps of that turn and the next, each model call before its tool calls."""
-    return [_step(row) for row in connection.execute(_SINCE, {"run_id": run_id, "stage": stage, "turn": turn})]
+def of_turn(connection: Connection, key: StepKey) -> dict[int, Step]:
+    """The finished steps of `key`'s turn, by call."""
+    return {row.call: _step(row) for row in connection.execute(_TURN, key.model_dump())}
+
+
+def of_function(connection: Connection, run_id: str, stage: str) -> dict[StepKey, Step]:
+    """The finished steps of a Python stage, but for its delegates' model calls."""
+    query = select(steps).where(steps.c.run_id == run_id, steps.c.call != MODEL_CALL)
+    found = map(_step, connection.execute(query.where(steps.c.stage.startswith(f"{stage}/", autoescape=True))))
+    return {step.key: step for step in found}
+
+
+def discard(connection: Connection, key: StepKey) -> None:
+    connection.execute(delete(steps).filter_by(**key.model_dump()))
 
 
 def last_model_call(connection: Connection, run_id: str, stage: str) -> Step | None:

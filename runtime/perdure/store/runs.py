@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Select, bindparam, insert, select, update
 
 from perdure.core import tracing
 from perdure.core.clock import now
-from perdure.core.errors import InputError, NotFoundError
+from perdure.core.errors import InputError, NotFoundError, Pause
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM, MAIN_BRANCH
 from perdure.store import fence, rows, teams
@@ -19,17 +19,22 @@ from perdure.store.tables import pruned_runs, runs
 
 Status = Literal["running", "completed", "unchanged", "paused", "failed", "cancelled"]
 # Why a run paused or failed, which decides what makes it go on.
-Cause = Literal["budget", "approval", "input", "unavailable", "error"]
+Cause = Literal[Pause, "input", "unavailable", "error"]
 
 UNFINISHED: tuple[Status, ...] = ("running", "paused", "failed")
+# The waits that a stage asks for itself. A change of caps does not end them.
+OWN_WAITS: tuple[Cause, ...] = ("question", "timer", "event")
 
 
 class Stage(Frozen):
-    """A stage, with the persona version that plays it for the whole run."""
+    """A stage or a delegate, with the persona version that plays it for the whole run, or else its function."""
 
     name: str
-    persona: str
-    version: int
+    persona: str | None = None
+    version: int | None = None
+    # As `module:name`, with where to look for the module. An application's pipeline knows its own functions.
+    function: str | None = None
+    folders: tuple[str, ...] = ()
 
 
 class Request(Frozen):
@@ -37,7 +42,8 @@ class Request(Frozen):
 
     text: str = ""
     as_of: date | None = None
-    source: str | None = None
+    # An application's own, such as where it reads from.
+    options: dict[str, Any] = {}
     # How many agents woke one another to bring this run about.
     depth: int = 0
     backfill: bool = False
@@ -53,6 +59,7 @@ class Run(Frozen):
     team: str = DEFAULT_TEAM
     pipeline: str
     stages: tuple[Stage, ...]
+    delegates: tuple[Stage, ...] = ()
     subject: str | None = None
     request: Request
     # Equal for two runs that were asked the same thing, so that asking again can finish the first.
@@ -70,6 +77,10 @@ class Run(Frozen):
     queue: str
     # Counts the workflows that have driven this run: resuming starts a new one.
     generation: int = 1
+    # Counts the times that it has been tried again after failing.
+    retries: int = 0
+    # Counts the workers that died in a stage's own code, since it last got as far as a step.
+    deaths: int = 0
     # Counts the erasures that have changed its text.
     erasures: int = 0
     seconds: float = 0
@@ -84,8 +95,19 @@ class Run(Frozen):
         """The agent that started it. A fork spends under its original's agent, and is otherwise not that agent's."""
         return self.agent if self.branch == MAIN_BRANCH else None
 
+    @property
+    def looks_back(self) -> bool:
+        """Whether it is as of a day before its own."""
+        return self.request.as_of is not None and self.request.as_of < self.created_at.date()
+
     def stage(self, name: str) -> Stage:
-        return next(stage for stage in self.stages if stage.name == name)
+        return next(stage for stage in (*self.stages, *self.delegates) if stage.name == name)
+
+    @property
+    def personas(self) -> dict[str, int]:
+        """The version of each persona that has a part in it."""
+        pinned = (*self.stages, *self.delegates)
+        return {each.persona: each.version for each in pinned if each.persona and each.version}
 
 
 _GET = select(runs).where(runs.c.id == bindparam("id"))
@@ -97,7 +119,9 @@ def create(connection: Connection, run: Run) -> Run:
     teams.lock(connection, run.team)
     with tracing.span("run", run_id=run.id, team=run.team, agent=run.agent, pipeline=run.pipeline):
         run = run.model_copy(update={"request": run.request.model_copy(update={"traceparent": tracing.traceparent()})})
-    connection.execute(insert(runs), run.model_dump() | run.model_dump(mode="json", include={"stages", "request"}))
+    connection.execute(
+        insert(runs), run.model_dump() | run.model_dump(mode="json", include={"stages", "delegates", "request"})
+    )
     return run
 
 
@@ -193,12 +217,15 @@ def count_erasure(connection: Connection, run_id: str) -> Run:
 def take_over(connection: Connection, run: Run, queue: str) -> Run | None:
     """Move the run to `queue` as a new generation. None if another process got there first."""
     values = {"status": "running", "cause": None, "reason": None, "queue": queue, "generation": run.generation + 1}
-    return get(connection, run.id) if change_if(connection, run, wake_at=None, **values) else None
+    retries = run.retries + (run.status == "failed")
+    return get(connection, run.id) if change_if(connection, run, wake_at=None, retries=retries, **values) else None
 
 
 def wake(connection: Connection, **equal: str | None) -> None:
     """Have the matching runs tried again now. Running ones are marked too, in case they are about to pause."""
     waiting = update(runs).where(runs.c.status.in_(("running", "paused"))).filter_by(**_given(equal))
+    if "id" not in equal:
+        waiting = waiting.where(runs.c.cause.is_(None) | runs.c.cause.not_in(OWN_WAITS))
     connection.execute(waiting.values(wake_at=now()))
 
 
@@ -209,6 +236,12 @@ def due_to_wake(connection: Connection) -> list[Run]:
 def waiting_on(connection: Connection, team: str, agent: str, subject: str | None, user: str | None) -> list[Run]:
     """An agent's runs for one subject and user that are to be tried again."""
     return _all(connection, _WAITING.filter_by(team=team, agent=agent, subject=subject, user=user, branch=MAIN_BRANCH))
+
+
+def subjects_in_own_waits(connection: Connection, team: str, agent: str) -> set[str]:
+    """Those on which a run of the agent's sleeps, or waits for an event or an answer."""
+    query = select(runs.c.subject).filter_by(team=team, agent=agent, status="paused", branch=MAIN_BRANCH)
+    return {subject or "" for subject in connection.scalars(query.where(runs.c.cause.in_(OWN_WAITS)))}
 
 
 def ancestors(connection: Connection, run: Run) -> Iterator[Run]:

@@ -64,6 +64,9 @@ runs = Table(
     Column("caps", JSON, nullable=False),
     Column("queue", String, nullable=False),
     Column("generation", Integer, nullable=False),
+    Column("retries", Integer, nullable=False, server_default="0"),
+    Column("deaths", Integer, nullable=False, server_default="0"),
+    Column("delegates", JSON, nullable=False, server_default="[]"),
     Column("erasures", Integer, nullable=False, server_default="0"),
     Column("seconds", Double, nullable=False),
     Column("timed_until", Double, nullable=False),
@@ -114,6 +117,33 @@ steps = Table(
     Column("result", JSON, nullable=False),
     Column("finished_at", Instant, nullable=False),
     info=holds(run="run_id", text=("request", "result")),
+)
+
+# What a run's steps are waiting for. A row outlives its `topic`, since it also keeps the wait's deadline.
+waits = Table(
+    "waits",
+    metadata,
+    Column("run_id", String, ForeignKey("runs.id"), primary_key=True),
+    Column("step", String, primary_key=True),
+    Column("team", String, nullable=False),
+    Column("topic", String),
+    Column("until", Instant),
+    Column("created_at", Instant, nullable=False),
+    Index(None, "team", "topic", "created_at"),
+    info=holds(run="run_id"),
+)
+
+# One key of `context.state`, as the run that last changed it left it.
+states = Table(
+    "states",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("scope", String, nullable=False, index=True),
+    Column("team", String, nullable=False),
+    Column("agent", String),
+    Column("run_id", String, ForeignKey("runs.id"), nullable=False, index=True),
+    Column("entry", JSON, nullable=False),
+    info=holds(run="run_id", text=("entry",)),
 )
 
 # Finished runs whose steps and checkpoints have been deleted for their age.
@@ -213,6 +243,7 @@ attempts = Table(
     Column("subject", String),
     Column("day", Date, nullable=False),
     Column("state", String, nullable=False),
+    Column("worker", String),
     Column("lease_until", Double, nullable=False),
     Column("micros", BigInteger, nullable=False),
     Column("input_tokens", BigInteger, nullable=False),

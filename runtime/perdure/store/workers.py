@@ -36,6 +36,12 @@ def living_queues(connection: Connection) -> set[str]:
     return {row.queue for row in connection.execute(select(workers)) if _is_alive(row)}
 
 
+def known_dead(connection: Connection) -> list[str]:
+    """Those of this machine whose process has gone. One that is only silent may yet finish its calls."""
+    local = connection.execute(select(workers).filter_by(host=socket.gethostname()))
+    return [row.id for row in local if not _is_alive(row)]
+
+
 def _is_alive(worker: Row[Any]) -> bool:
     if worker.host != socket.gethostname():
         return bool(time.time() - worker.seen_at < SILENCE_SECONDS)

@@ -45,13 +45,15 @@ class Tool:
     idempotent: bool = False
     short: bool = False
     timeout: float = DEFAULT_TIMEOUT_SECONDS
+    # It acts only inside Perdure, where branches and erasures are known, and ends no process.
+    built_in: bool = False
 
     @property
     def is_repeatable(self) -> bool:
         return self.read_only or self.idempotent
 
     @property
-    def is_local(self) -> bool:
+    def is_quick(self) -> bool:
         return self.short and self.read_only
 
     def invoke(self, arguments: object, context: ToolContext) -> object:
@@ -80,8 +82,8 @@ def tool(
     person decides whether to start it again. Declare it `read_only`, or `idempotent` if a second call with the same
     `context.key` changes nothing more, and it is started again unasked.
 
-    A tool that is both `read_only` and `short` (well under a second) runs inside the worker without a round trip
-    to Temporal.
+    A tool that is both `read_only` and `short` (well under a second) is counted and journaled in one
+    transaction, after it has run.
     """
 
     def mark(marked: F) -> F:
@@ -127,8 +129,17 @@ def from_function(function: Callable[..., Any]) -> Tool:
         ) from None
 
     def call(given: BaseModel, context: ToolContext) -> object:
-        result = function(**dict(given), **dict.fromkeys(for_context, context))
-        return asyncio.run(result) if inspect.iscoroutine(result) else result
+        return awaited(function(**dict(given), **dict.fromkeys(for_context, context)))
 
     spec = ToolSpec(name=name, description=inspect.getdoc(function) or name, parameters=schema)
-    return Tool(spec, arguments, call, **getattr(function, _OPTIONS, {}))
+    return Tool(spec, arguments, call, **options_of(function))
+
+
+def options_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """What `@tool` was given."""
+    return getattr(function, _OPTIONS, {})
+
+
+def awaited(result: object) -> object:
+    """What a plain or an async function returned. Call it on a thread that has no event loop."""
+    return asyncio.run(result) if inspect.iscoroutine(result) else result

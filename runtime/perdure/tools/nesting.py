@@ -1,4 +1,4 @@
-"""Refuses a run that a tool starts, since it would spend outside the caps of the run that called the tool."""
+"""Refuses a run that a tool or a stage starts, since it would spend outside the caps of the run that called it."""
 
 import threading
 from collections import Counter
@@ -33,8 +33,8 @@ def inside_tool(name: str) -> Iterator[None]:
 def refuse_inside_tool() -> None:
     if name := _current_tool():
         raise InputError(
-            f"The tool `{name}` starts a run of its own, which its caller's caps could not hold. Use `context.ask` to "
-            "call a model, or make the other persona a stage of the pipeline."
+            f"`{name}` starts a run of its own, which its caller's caps could not hold. Use `context.ask` in a tool, "
+            "and `context.delegate` in a stage."
         )
 
 

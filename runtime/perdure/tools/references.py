@@ -1,4 +1,4 @@
-"""How a persona names a Python function, and how a process finds that very function again.
+"""How a persona or a pipeline names a Python function, and how a process finds that very function again.
 
 A function at the top of a module is found by its folder, module and name. A closure or a bound method cannot be: many
 may have one name, each with a different customer inside it. Only a process that has been handed it can call it.
@@ -11,7 +11,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
@@ -31,14 +31,25 @@ class Reference(str):
     """`module:name`, which is all that is stored, together with the function that it was made from."""
 
     function: Callable[..., Any]
-    tool: Tool
     folder: str | None
     fingerprint: str | None
     """A digest of what a closure or bound method holds, if that can be taken."""
 
     @classmethod
-    def to(cls, function: Callable[..., Any]) -> Self:
+    def to_tool(cls, function: Callable[..., Any]) -> Self:
         tool = from_function(function)
+        made = cls.to(function)
+        made.tool = tool
+        return made
+
+    @classmethod
+    def to(cls, function: Callable[..., Any]) -> Self:
+        """Errors never show the object itself, whose bound arguments may be secrets."""
+        if not getattr(function, "__name__", "").isidentifier():
+            raise InputError(
+                f"A lambda or an object of type `{type(function).__name__}` has no name to be found by. "
+                "Use a function or a method, which may call it."
+            )
         namespace = getattr(inspect.unwrap(function), "__globals__", None) or vars(sys.modules[function.__module__])
         module, name = folders.without_packages(namespace["__name__"]), function.__name__
         path = Path(file).resolve() if (file := namespace.get("__file__")) else None
@@ -47,12 +58,16 @@ class Reference(str):
         is_at_top = namespace.get(name) is function
         outer = getattr(function, "__qualname__", "").rpartition(".")[0] or "<locals>"
         made = cls(f"{module}:{name}" if is_at_top else f"{module}:{outer}.{name}")
-        made.function, made.tool = function, tool
+        made.function = function
         made.folder = str(path.parents[module.count(".") + (path.stem == "__init__")]) if path else None
         made.fingerprint = None if is_at_top else _fingerprint(function)
         with _lock:
             _alive[id(made)] = made
         return made
+
+    @cached_property
+    def tool(self) -> Tool:
+        return from_function(self.function)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -64,46 +79,62 @@ def is_importable(reference: str) -> bool:
 
 def made_again(reference: str, fingerprint: str | None) -> Reference | None:
     """The function that this process has made with that name and those contents, if there is exactly one."""
+    if not fingerprint:
+        return None
     with _lock:
         alike = [each for each in _alive.values() if each == reference and each.fingerprint == fingerprint]
-    is_certain = fingerprint and alike and all(each.function == alike[0].function for each in alike)
+    is_certain = alike and all(each.function == alike[0].function for each in alike)
     return alike[0] if is_certain else None
 
 
 def load(reference: str, import_paths: Sequence[str]) -> Tool:
     if isinstance(reference, Reference):
         return reference.tool
-    if not is_importable(reference):
-        raise InputError(
-            f"The tool `{reference}` is a closure or a method, which only the program that made it can call. Run that "
-            "program again, and have it call `resume(persona)` on the run's handle. For any worker to call a tool, "
-            "make it a function at the top level of a module."
-        )
-    return _imported(reference, tuple(import_paths))
+    return _imported_tool(reference, tuple(import_paths))
+
+
+def load_stage(reference: str, import_paths: Sequence[str]) -> Callable[..., Any]:
+    if isinstance(reference, Reference):
+        return reference.function
+    return _imported(reference, tuple(import_paths), "stage")
 
 
 def refuse_while_importing() -> None:
-    """Resuming a script's run imports the script for its tools. That must not start its run a second time."""
+    """Resuming a script's run imports the script for its functions. That must not start its run a second time."""
     if module := getattr(_importing, "module", None):
         raise InputError(f'{module} starts a run when it is imported. Put that under `if __name__ == "__main__":`')
 
 
 @cache
-def _imported(reference: str, import_paths: tuple[str, ...]) -> Tool:
+def _imported_tool(reference: str, import_paths: tuple[str, ...]) -> Tool:
+    return from_function(_imported(reference, import_paths, "tool"))
+
+
+@cache
+def _imported(reference: str, import_paths: tuple[str, ...], role: str) -> Callable[..., Any]:
+    if not is_importable(reference):
+        given = "persona" if role == "tool" else "pipeline"
+        raise InputError(
+            f"The {role} `{reference}` is a closure or a method, which only the program that made it can call. Run "
+            f"that program again, and have it call `resume({given})` on the run's handle. For any worker to call a "
+            f"{role}, make it a function at the top level of a module."
+        )
     module, _, name = reference.partition(":")
     _importing.module = module
     try:
         beside = [found for folder in import_paths if (found := folders.import_from(folder, module))]
         modules = beside or [importlib.import_module(module)]
-        function = getattr(next((each for each in modules if hasattr(each, name)), modules[0]), name)
+        function: Callable[..., Any] = getattr(
+            next((each for each in modules if hasattr(each, name)), modules[0]), name
+        )
     except (Exception, SystemExit) as error:
         raise InputError(
-            f"Cannot load the tool `{reference}`: {folders.without_packages(str(error)).rstrip('.')}. A tool is a "
+            f"Cannot load the {role} `{reference}`: {folders.without_packages(str(error)).rstrip('.')}. A {role} is a "
             "function at the top level of a module that is installed, or that lies beside the file which names it."
         ) from None
     finally:
         _importing.module = None
-    return from_function(function)
+    return function
 
 
 class _Digest:

@@ -10,17 +10,14 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
-from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
+from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
 
-from perdure.workflows.coverage import CoverageWorkflow
-from perdure.workflows.options import TASK_TIMEOUT, Activity, Stopped, act, persist, priority_of
-from perdure.workflows.pipeline import PipelineWorkflow
+from perdure.workflows.options import HEARTBEATING, MAX_HISTORY_EVENTS, TASK_TIMEOUT, Activity, priority_of, until_done
+from perdure.workflows.run import RunWorkflow
 
 with workflow.unsafe.imports_passed_through():
-    from perdure.activities.agents import Agents
-    from perdure.activities.messages import AgentRef, Orders, RunRef
-
-MAX_HISTORY_EVENTS = 1000
+    from perdure.activities.agents import AgentActivities
+    from perdure.activities.messages import AgentRef, Orders, RunRef, workflow_id
 
 
 @workflow.defn(name="agent")
@@ -40,7 +37,7 @@ class AgentWorkflow:
     async def run(self, agent: AgentRef) -> None:
         while True:
             self._woken = False
-            orders = await persist(Agents.advance, agent)
+            orders = await until_done(AgentActivities.advance, agent)
             if orders.deleted:
                 return
             if workflow.info().get_current_history_length() <= MAX_HISTORY_EVENTS:
@@ -48,44 +45,44 @@ class AgentWorkflow:
             elif not self._chores:  # Runs outlive this history, but an activity would be cancelled with it.
                 workflow.continue_as_new(agent)
             for run in orders.runs:
-                if run.workflow_id not in self._children:
-                    self._children.add(run.workflow_id)
-                    self._in_background(self._child(agent, run, orders))
+                if (child := workflow_id(run.run_id, run.generation)) not in self._children:
+                    self._children.add(child)
+                    self._in_background(self._child(agent, run, child))
             with suppress(TimeoutError):
                 await workflow.wait_condition(lambda: self._woken, timeout=self._sleep(orders))
 
     def _begin_chores(self, agent: AgentRef, orders: Orders) -> None:
         wanted = {"screen": orders.screen, "poll": self._until_poll(orders) == 0}
-        for name, activity in (("screen", Agents.screen), ("poll", Agents.poll)):
+        for name, activity in (("screen", AgentActivities.screen), ("poll", AgentActivities.poll)):
             if wanted[name] and name not in self._chores:
                 self._chores.add(name)
                 self._in_background(self._chore(name, activity, agent))
 
     async def _chore(self, name: str, activity: Activity[AgentRef, None], agent: AgentRef) -> None:
         try:
-            await act(activity, agent)
-        except Stopped:
+            await workflow.execute_activity_method(activity, agent, **HEARTBEATING)
+        except ActivityError:
             await workflow.sleep(timedelta(seconds=30))  # The activity has logged why. It is tried again after this.
         if name == "poll":
             self._polled_at = workflow.time()
         self._chores.discard(name)
         self._woken = True
 
-    async def _child(self, agent: AgentRef, run: RunRef, orders: Orders) -> None:
+    async def _child(self, agent: AgentRef, run: RunRef, child: str) -> None:
         try:
             await workflow.execute_child_workflow(
-                CoverageWorkflow.run if orders.is_coverage else PipelineWorkflow.run,
+                RunWorkflow.run,
                 run,
-                id=run.workflow_id,
+                id=child,
                 task_timeout=TASK_TIMEOUT,
-                priority=priority_of(agent.team, backfill=run.run_id in orders.backfills),
+                priority=priority_of(agent.team, backfill=run.backfill),
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             )
         except WorkflowAlreadyStartedError:
             return  # By this agent's previous history. The run's end will nudge the agent all the same.
         except ChildWorkflowError:
             await workflow.sleep(timedelta(seconds=1))  # Terminated. If the store still wants it, it starts again.
-        self._children.discard(run.workflow_id)
+        self._children.discard(child)
         self._woken = True
 
     def _until_poll(self, orders: Orders) -> float | None:

@@ -2,10 +2,11 @@
 
 from temporalio import workflow
 
-from perdure.workflows.options import HEARTBEAT_TIMEOUT, LONGEST_STEP, RETRIES
+from perdure.workflows.options import HEARTBEATING
 
 with workflow.unsafe.imports_passed_through():
-    from perdure.activities.upkeep import Chore
+    from perdure.activities.messages import Chore
+    from perdure.activities.upkeep import UpkeepActivities
 
 
 @workflow.defn(name="upkeep")
@@ -14,11 +15,4 @@ class UpkeepWorkflow:
 
     @workflow.run
     async def run(self, chore: Chore) -> None:
-        # By name, because erasure reaches into every part of the store and so lies above workflows.
-        await workflow.execute_activity(
-            "do_chore",
-            chore,
-            start_to_close_timeout=LONGEST_STEP,
-            heartbeat_timeout=HEARTBEAT_TIMEOUT,
-            retry_policy=RETRIES,
-        )
+        await workflow.execute_activity_method(UpkeepActivities.do_chore, chore, **HEARTBEATING)

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from perdure.budget.reports import Grouping
 from perdure.control.team import PAGE
-from perdure.equity.note.html import charts_html
+from perdure.engine import pipelines
 from perdure.server.console.rendering import page
 from perdure.server.guards import PageTeam
 from perdure.store.runs import Status
@@ -30,20 +30,6 @@ def sign_in(request: Request) -> Response:
 def today(request: Request, team: PageTeam) -> Response:
     waiting: dict[str, Any] = {"approvals": team.approvals(), "paused": team.runs("paused"), "budget": team.budget()}
     return page(request, "today", digests=team.digests(), agents=team.agents(), **waiting)
-
-
-@router.get("/companies")
-def companies(request: Request, team: PageTeam) -> Response:
-    return page(request, "companies", companies=team.companies())
-
-
-@router.get("/notes/{name}")
-def note(request: Request, team: PageTeam, name: str, since: str | None = None) -> Response:
-    """`name` is a note's id, or a ticker for its latest."""
-    shown = team.note(name)
-    changes = team.compare(since, shown.id) if since else None
-    charts = charts_html(shown.data["state"])
-    return page(request, "note", note=shown, others=team.notes_on(shown.label), changes=changes, charts=charts)
 
 
 @router.get("/agents")
@@ -73,7 +59,10 @@ def runs(
 
 @router.get("/runs/{run_id}")
 def run(request: Request, team: PageTeam, run_id: str, still: bool = False) -> Response:
-    return page(request, "run", run=team.run(run_id), still=still)
+    report = team.run(run_id)
+    pipeline = pipelines.find(report.pipeline)
+    output_page = pipeline.page(report.output) if pipeline and pipeline.page and report.output else None
+    return page(request, "run", run=report, still=still, output_page=output_page)
 
 
 @router.get("/spend")

@@ -7,11 +7,12 @@ from typing import Any
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
+from perdure.core import applications
 from perdure.core.money import show_dollars
-from perdure.core.text import one_line
-from perdure.equity.note.html import markdown_html
+from perdure.core.text import markdown_html, one_line
 from perdure.personas.versions import as_yaml
 from perdure.server.guards import CSRF_COOKIE
 
@@ -24,15 +25,35 @@ def _pretty(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
+def _digest(markdown: str) -> Markup:
+    html = markdown_html(markdown)
+    for added in _ADDED:
+        html = added.link_digest(html) if added.link_digest else html
+    return Markup(html)
+
+
+_ADDED = applications.provided("pages")
+_SECTIONS = {
+    "Today": ("/",),
+    **{title: addresses for added in _ADDED for title, addresses in added.sections.items()},
+    **{title: (f"/{title.lower()}",) for title in ("Agents", "Runs", "Spend", "Approvals", "Personas", "Memory")},
+}
+_PACKAGES = [__package__, *(added.templates for added in _ADDED if added.templates)]
+
 _templates = Environment(
-    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    loader=ChoiceLoader(list(map(PackageLoader, _PACKAGES))),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
 )
+_templates.globals["sections"] = _SECTIONS
 _templates.filters |= {
     "when": _when,
     "pretty": _pretty,
     "dollars": show_dollars,
     "line": one_line,
-    "markdown": markdown_html,
+    "markdown": lambda text: Markup(markdown_html(text)),
+    "digest": _digest,
     "yaml": as_yaml,
     "number": "{:,.0f}".format,
 }

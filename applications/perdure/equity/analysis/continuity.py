@@ -7,7 +7,7 @@ from perdure.equity.checkpoints import NoteState, Point, Remark, Research
 from perdure.equity.figures.figure import Figure
 from perdure.equity.view.model import digest_of
 from perdure.equity.wording import listed, name_of, percent
-from perdure.memory.record import Record
+from perdure.plugin.memory import Record
 
 _FILINGS_NAMED = 3
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
-from perdure.core.errors import RunError
 from perdure.equity.checkpoints import Research
 from perdure.equity.figures.accounts import Accounts
 from perdure.equity.figures.calendar import DAY, Period
 from perdure.equity.figures.figure import Figure
 from perdure.equity.figures.series import crosses
 from perdure.equity.wording import Units, moved, name_of
+from perdure.plugin import RunError
 
 # Whose recasting spoils a comparison of a metric that has no breaks of its own. A balance follows revenue's.
 _FOLLOWS = {

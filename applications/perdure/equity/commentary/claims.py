@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from perdure.core.errors import InputError
-from perdure.core.text import one_line
 from perdure.equity.analysis.panel import Panel, panel_of
 from perdure.equity.checkpoints import Remark, Research, ThesisVerdict
 from perdure.equity.commentary.assertion import UnverifiedError
 from perdure.equity.commentary.evidence import Evidence, evidence_of
 from perdure.equity.commentary.verifier import Finding, verify
 from perdure.equity.edgar.company import Company
+from perdure.plugin import InputError
+from perdure.plugin.text import one_line
 
 # A quotation is matched first, so that a full stop inside it ends no sentence.
 _BREAK = re.compile(r"[\"“][^\"“”]*?(?:(?P<closing>[.!?][\"”] )(?=[A-Z])|[\"”])|(?P<stop>[.!?] )(?=[A-Z\"“])")

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from perdure.core.errors import InputError, UnavailableError
 from perdure.equity.analysis.panel import panel_of
 from perdure.equity.checkpoints import Research, Versioned
 from perdure.equity.commentary import language
@@ -14,7 +13,8 @@ from perdure.equity.commentary.tasks import RULES
 from perdure.equity.edgar.source import Edgar
 from perdure.equity.filing_text import ranked
 from perdure.equity.release.document import parse_document, prose_of
-from perdure.memory.screening import suspicion
+from perdure.plugin import InputError, UnavailableError
+from perdure.plugin.memory import suspicion
 
 _USUAL = ("revenue", "net_income", "eps_diluted")
 _TOPICS = {"margin": ("gross_margin", "operating_margin"), "cash flow": ("operating_cash_flow", "free_cash_flow")}

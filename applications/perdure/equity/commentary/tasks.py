@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from perdure.core.text import one_line
 from perdure.equity.analysis.panel import panel_of
 from perdure.equity.checkpoints import Analysis, Research
 from perdure.equity.commentary.claims import (
@@ -18,6 +17,7 @@ from perdure.equity.commentary.claims import (
     verdicts_in,
 )
 from perdure.equity.commentary.evidence import evidence_of
+from perdure.plugin.text import one_line
 
 _ASKED = {
     "research": "Pick the facts that matter most to an investor in the latest period.",

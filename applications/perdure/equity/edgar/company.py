@@ -5,10 +5,10 @@ import re
 import unicodedata
 from typing import Any
 
-from perdure.core.errors import InputError, NotFoundError
-from perdure.core.model import Frozen
 from perdure.equity.edgar.filings import UNLISTED
 from perdure.equity.edgar.replies import name_of
+from perdure.plugin import InputError, NotFoundError
+from perdure.plugin.settings import Frozen
 
 FICTIONAL_MARK = "(fictional)"
 _MAX_SYMBOL = 40

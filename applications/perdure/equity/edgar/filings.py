@@ -4,8 +4,8 @@ import re
 from datetime import date
 from typing import Any, NamedTuple
 
-from perdure.core.model import Frozen
 from perdure.equity.edgar.replies import YEARS, name_of
+from perdure.plugin.settings import Frozen
 
 ANNUAL_FORMS = frozenset({"10-K", "10-KT", "20-F", "40-F"})
 PERIODIC_FORMS = ANNUAL_FORMS | {"10-Q", "10-QT"}

@@ -11,11 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import from_json
 
-from perdure.core import clock
-from perdure.core.errors import InputError, UnavailableError
-from perdure.core.files import decode, write_atomically
-from perdure.core.text import one_line, printable, storable
 from perdure.equity.edgar.transport import Transport
+from perdure.plugin import InputError, UnavailableError, clock
+from perdure.plugin.text import decode, one_line, printable, storable, write_atomically
 
 T = TypeVar("T")
 

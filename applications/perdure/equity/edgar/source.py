@@ -11,16 +11,14 @@ from typing import Any, NamedTuple, TypeVar
 import httpx
 from lxml import etree
 
-from perdure.core import clock
-from perdure.core.errors import InputError, NotFoundError, SettingsError, UnavailableError
-from perdure.core.files import decode
-from perdure.core.keys import digest
 from perdure.equity.edgar.company import Company, Tickers, cik_in, clean_symbol
 from perdure.equity.edgar.facts import Arrival, CompanyFacts, arrivals_of, parse_trimmed, trim
 from perdure.equity.edgar.filings import UNLISTED, Filing, Page, Submissions, parse_columns, parse_submissions
 from perdure.equity.edgar.replies import Cache, read_json
 from perdure.equity.edgar.transport import Folder, Transport, Web
-from perdure.store.database import Database
+from perdure.plugin import InputError, NotFoundError, SettingsError, UnavailableError, clock
+from perdure.plugin.store import Database
+from perdure.plugin.text import decode, digest
 
 T = TypeVar("T")
 

@@ -10,11 +10,9 @@ from typing import Protocol
 
 import httpx
 
-from perdure.core.errors import InputError, PerdureError, UnavailableError
-from perdure.core.files import read_bytes
-from perdure.core.waiting import retry_after
-from perdure.store.database import Database
-from perdure.store.limiter import Limiter
+from perdure.plugin import InputError, PerdureError, UnavailableError
+from perdure.plugin.store import Database, Limiter
+from perdure.plugin.text import read_bytes, retry_after
 
 MAX_BYTES = 64 * 2**20
 REQUESTS_PER_SECOND = 9

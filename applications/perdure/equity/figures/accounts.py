@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from datetime import date
 
-from perdure.core.errors import NotFoundError
-from perdure.core.model import Frozen
 from perdure.equity.figures.calendar import Period
 from perdure.equity.figures.concepts import Kind
 from perdure.equity.figures.figure import Figure
 from perdure.equity.figures.history import History
 from perdure.equity.figures.splits import Split
+from perdure.plugin import NotFoundError
+from perdure.plugin.settings import Frozen
 
 _WATCHED = ("revenue", "net_income", "operating_income", "operating_cash_flow")
 _QUARTERS_DAYS = 700

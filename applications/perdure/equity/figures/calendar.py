@@ -10,9 +10,9 @@ from datetime import date, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from perdure.core.model import Frozen
 from perdure.equity.edgar.facts import Fact
 from perdure.equity.edgar.filings import ANNUAL_FORMS, PERIODIC_FORMS, base_form
+from perdure.plugin.settings import Frozen
 
 DAY = timedelta(days=1)
 # Some retailers have one quarter of 16 or 17 weeks and three of 12.

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import NamedTuple
 
-from perdure.core.model import Frozen
+from perdure.plugin.settings import Frozen
 
 
 class Term(Frozen):

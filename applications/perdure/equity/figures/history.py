@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
-from perdure.core.errors import NotFoundError
 from perdure.equity.edgar.company import Company
 from perdure.equity.edgar.facts import Fact, known_on
 from perdure.equity.edgar.source import Edgar
@@ -16,6 +15,7 @@ from perdure.equity.figures.ledger import Ledger
 from perdure.equity.figures.per_share import PerShare
 from perdure.equity.figures.series import Reading, Series, crosses, term_of
 from perdure.equity.release.announcements import Announcements
+from perdure.plugin import NotFoundError
 
 __all__ = ["Figure", "History", "company_figures"]
 

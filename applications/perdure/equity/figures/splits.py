@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from perdure.core.model import Frozen
 from perdure.equity.figures.series import Change, Series, changes_among
+from perdure.plugin.settings import Frozen
 
 _FORWARD = (*range(2, 101), 1.5, 2.5, 4 / 3, 1.25, 1.2, 1.1, 1.05)
 _USUAL = (*_FORWARD, *(1 / ratio for ratio in _FORWARD if ratio >= 1.5))

@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 from lxml import etree
 
-from perdure.core.errors import InputError
-from perdure.core.text import one_line, printable, storable
-from perdure.equity.market.items import Article
-from perdure.memory.screening import redact, suspicion
+from perdure.plugin import InputError
+from perdure.plugin.memory import redact, suspicion
+from perdure.plugin.sources import Article
+from perdure.plugin.text import one_line, printable, storable
 
 MAX_ITEMS = 10_000
 MAX_TAGS = 1_000_000

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime
 
-from perdure.core.errors import InputError
-from perdure.equity.market.items import Close
 from perdure.equity.rows import Row, heading, rows_in
+from perdure.plugin import InputError
+from perdure.plugin.sources import Close
 
 _DATES = ("date", "trade date", "timestamp", "datum", "data", "fecha", "day", "time")
 # An adjusted close takes dividends off too, which would understate a valuation.

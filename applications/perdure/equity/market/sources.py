@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import httpx
 
-from perdure.core.errors import InputError
-from perdure.core.files import read_bytes
-from perdure.core.settings import expand
 from perdure.equity.checkpoints import Assignment
 from perdure.equity.edgar.transport import gunzipped
 from perdure.equity.market.feeds import articles_in
-from perdure.equity.market.items import Article, Close, Source
 from perdure.equity.market.prices import closes_in
 from perdure.equity.rows import MAX_BYTES
+from perdure.plugin import InputError
+from perdure.plugin.settings import expand
+from perdure.plugin.sources import Article, Close, Source
+from perdure.plugin.text import read_bytes
 
 _SECONDS = 10
 _REDIRECTS = 5

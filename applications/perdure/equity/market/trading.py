@@ -11,9 +11,9 @@ from perdure.equity.analysis.panel import Panel
 from perdure.equity.checkpoints import Remark
 from perdure.equity.edgar.filings import Filing
 from perdure.equity.figures.splits import Split, factor
-from perdure.equity.market.items import Close
 from perdure.equity.release.announcements import Announcement
 from perdure.equity.wording import listed, number, percent
+from perdure.plugin.sources import Close
 
 _WEEK = timedelta(days=7)
 _SPANS = {"one month": 30, "three months": 91, "a year": 365}

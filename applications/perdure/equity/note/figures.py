@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
 
-from perdure.core.text import printable
 from perdure.equity.analysis.panel import Panel, on_latest_basis
 from perdure.equity.checkpoints import Measure, Trend
 from perdure.equity.figures.calendar import Period
@@ -14,6 +13,7 @@ from perdure.equity.figures.concepts import Kind
 from perdure.equity.figures.figure import Figure
 from perdure.equity.note.links import Links
 from perdure.equity.wording import capital, listed, name_of, percent
+from perdure.plugin.text import printable
 
 _RATES = {
     "revenue_yoy": "Growth on the year",

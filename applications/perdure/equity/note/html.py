@@ -3,13 +3,12 @@
 import re
 from typing import Any
 
-from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from perdure.equity.checkpoints import Trend
 from perdure.equity.note.figures import chart_of
+from perdure.plugin.text import markdown_html
 
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "autolink"])
 _NOTE_COMMAND = re.compile(r"<code>perdure notes show ([0-9a-f]+)</code>")
 _PAGE = Markup("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -29,20 +28,18 @@ blockquote { margin: 1rem 0; padding-left: 1rem; border-left: 3px solid #8888 }
 """)
 
 
-def markdown_html(markdown: str, *, charts: str = "", link_notes: bool = False) -> Markup:
-    """`charts` go above the figures. With `link_notes`, a command that shows a note becomes the console's link."""
-    # The console's content security policy allows no inline style.
-    html = _MARKDOWN.render(markdown).replace('style="text-align:right"', 'class="number"')
-    html = html.replace(' style="text-align:left"', "").replace("<h2>Figures</h2>", f"<h2>Figures</h2>{charts}", 1)
-    return Markup(_NOTE_COMMAND.sub(r'<a href="/notes/\1">note</a>', html) if link_notes else html)
-
-
-def charts_html(state: dict[str, Any]) -> Markup:
-    """`state` is a note's `Draft.state`."""
+def note_html(markdown: str, state: dict[str, Any]) -> Markup:
+    """With charts above its figures. `state` is the note's `Draft.state`."""
     charts = Markup().join(chart_of(Trend.model_validate(each)) for each in state.get("trends", ()))
-    return Markup('<div class="charts">{}</div>').format(charts) if charts else charts
+    block = f'<div class="charts">{charts}</div>' if charts else ""
+    return Markup(markdown_html(markdown).replace("<h2>Figures</h2>", f"<h2>Figures</h2>{block}", 1))
+
+
+def link_notes(html: str) -> str:
+    """Each command that shows a note becomes the console's link to it."""
+    return _NOTE_COMMAND.sub(r'<a href="/notes/\1">note</a>', html)
 
 
 def page_html(title: str, markdown: str, state: dict[str, Any]) -> str:
     """A note as one file that loads nothing."""
-    return str(_PAGE.format(title=title, style=_STYLE, body=markdown_html(markdown, charts=charts_html(state))))
+    return str(_PAGE.format(title=title, style=_STYLE, body=note_html(markdown, state)))

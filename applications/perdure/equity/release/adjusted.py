@@ -6,8 +6,8 @@ The GAAP figure, which is already known, finds the column and the scale. What ca
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from perdure.core.model import Frozen
 from perdure.equity.release.document import Block, Grid
+from perdure.plugin.settings import Frozen
 
 _MEASURES = {
     "operating_income": r"operating (?:income|profit|earnings)|income from operations",

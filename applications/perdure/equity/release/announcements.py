@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
-from perdure.core.errors import InputError, UnavailableError
-from perdure.core.text import one_line
 from perdure.equity.edgar.company import Company
 from perdure.equity.edgar.filings import Filing
 from perdure.equity.edgar.source import Edgar
@@ -17,6 +15,8 @@ from perdure.equity.release.document import parse_document, prose_of
 from perdure.equity.release.guidance import guidance_in
 from perdure.equity.release.quarter import CLOSING_SLACK
 from perdure.equity.release.reading import Release, read_release
+from perdure.plugin import InputError, UnavailableError
+from perdure.plugin.text import one_line
 
 _BOILERPLATE = re.compile(
     r"^ex(?:hibit|-)|immediate release|^(?:press|news) release|contact|@|\.htm|\d{3}[-.]\d{4}|^\d+ \w"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from perdure.core.errors import InputError
-from perdure.core.files import decode
+from perdure.plugin import InputError
+from perdure.plugin.text import decode
 
 MAX_BYTES = 20 * 2**20
 MAX_DEPTH = 1000

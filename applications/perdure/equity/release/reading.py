@@ -7,8 +7,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from perdure.core.errors import InputError
-from perdure.core.files import read_bytes
 from perdure.equity.edgar.transport import gunzipped
 from perdure.equity.figures.figure import Figure, unit_of
 from perdure.equity.release.captions import SCALES, Narrative, currency_of, stated_scale
@@ -18,6 +16,8 @@ from perdure.equity.release.flattened import unflattened
 from perdure.equity.release.quarter import Quarter
 from perdure.equity.release.sheets import Sheet, sheets_of
 from perdure.equity.release.statement import Statement, with_lengths
+from perdure.plugin import InputError
+from perdure.plugin.text import read_bytes
 
 HEADLINE = ("revenue", "net_income", "eps_diluted", "operating_cash_flow")
 _SUPPORTING = (

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from perdure.core import clock
-from perdure.core.keys import digest
 from perdure.equity.analysis import funding, income
 from perdure.equity.analysis.continuity import CORRECTION, follow_up, since
 from perdure.equity.analysis.flags import RESTATED, cautions, red_flags, unseen
@@ -12,8 +10,9 @@ from perdure.equity.analysis.panel import Panel, panel_of
 from perdure.equity.checkpoints import Analysis, Assignment, NoteState, Point, Remark, Research
 from perdure.equity.stages.findings import company_tag, scope_of
 from perdure.equity.view import scoring
-from perdure.memory.record import Draft, Filter, Record
-from perdure.memory.service import Memory
+from perdure.plugin import clock
+from perdure.plugin.memory import Draft, Filter, Memory, Record
+from perdure.plugin.text import digest
 
 POINTS_IN_NOTE = 3
 # An announcement outside the quarterly round is often a warning, so it ranks with a large change.

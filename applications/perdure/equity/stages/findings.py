@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from datetime import date
 
-from perdure.core import clock
-from perdure.core.keys import digest
 from perdure.equity.analysis.panel import Panel, on_latest_basis
 from perdure.equity.checkpoints import Assignment, NoteState
 from perdure.equity.edgar.company import Company
 from perdure.equity.figures.accounts import Revision
 from perdure.equity.figures.calendar import Period
 from perdure.equity.wording import capital, hedged, listed, name_of
-from perdure.memory.record import Draft, Scope
+from perdure.plugin import clock
+from perdure.plugin.memory import Draft, Scope
+from perdure.plugin.text import digest
 
 _STATEMENTS = {
     "results": ("revenue", "gross_profit", "operating_income", "net_interest_income", "net_income", "eps_diluted"),

@@ -24,7 +24,7 @@ from perdure.equity.release.preliminary import join
 from perdure.equity.stages.findings import findings, scope_of
 from perdure.equity.stages.survey import LastNote, Survey, survey
 from perdure.equity.view.model import digest_of
-from perdure.memory.service import Memory
+from perdure.plugin.memory import Memory
 
 _MOST_READ = 3
 _OF_RESULTS = re.compile(

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from datetime import date
 from typing import NamedTuple
 
-from perdure.core.keys import digest
 from perdure.equity.checkpoints import Assignment, NoteState, PriorNote
 from perdure.equity.edgar.company import Company
 from perdure.equity.edgar.facts import Arrival
 from perdure.equity.edgar.filings import PERIODIC_FORMS, Filing, alarms_of
 from perdure.equity.edgar.source import Edgar
 from perdure.equity.figures import concepts
+from perdure.plugin.text import digest
 
 LastNote = Callable[[str], PriorNote | None]
 """Takes a ten-digit CIK, and gives the latest note known on the assignment's date."""

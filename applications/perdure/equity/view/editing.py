@@ -7,15 +7,14 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from perdure.core.errors import InputError
-from perdure.core.names import check_name
-from perdure.core.yamlfile import explain_all, read_documents
 from perdure.equity.edgar.company import Company
 from perdure.equity.edgar.source import Edgar
 from perdure.equity.view import stored
 from perdure.equity.view.model import View, measure_in, period_in
-from perdure.store import teams
-from perdure.store.database import Database
+from perdure.plugin import InputError
+from perdure.plugin.settings import explain_all, read_documents
+from perdure.plugin.store import Database, lock_team
+from perdure.plugin.text import check_name
 
 _HINT = """\
 # thesis:
@@ -66,7 +65,7 @@ def import_file(database: Database, edgar: Edgar, team: str, path: Path) -> list
     if not found:
         raise InputError(f"{path} holds no view. `perdure view show TICKER` prints one to start from.")
     with database.write() as connection:
-        teams.lock(connection, check_name(team, "team"))
+        lock_team(connection, check_name(team, "team"))
         for company, view in found.values():
             stored.save(connection, team, company, view)
     return [view for _, view in found.values()]
@@ -75,7 +74,7 @@ def import_file(database: Database, edgar: Edgar, team: str, path: Path) -> list
 def change(database: Database, team: str, company: Company, edit: Callable[[dict[str, Any]], None]) -> View:
     """`edit` alters the view's fields in place."""
     with database.write() as connection:
-        teams.lock(connection, check_name(team, "team"))
+        lock_team(connection, check_name(team, "team"))
         fields = (stored.get(connection, team, company) or View(ticker=company.ticker)).model_dump(mode="json")
         try:
             edit(fields)

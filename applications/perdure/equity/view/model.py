@@ -9,11 +9,10 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
-from perdure.core.errors import NewerFormatError
-from perdure.core.keys import digest
-from perdure.core.model import Frozen
-from perdure.core.text import printable, storable, suggest
 from perdure.equity.figures import concepts
+from perdure.plugin import NewerFormatError
+from perdure.plugin.settings import Frozen
+from perdure.plugin.text import digest, printable, storable, suggest
 
 MARGINS = {
     "gross_margin": "gross_profit",

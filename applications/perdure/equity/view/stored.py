@@ -5,7 +5,7 @@ from sqlalchemy import Connection, delete, select
 from perdure.equity.edgar.company import Company
 from perdure.equity.tables import views
 from perdure.equity.view.model import View
-from perdure.store.database import upsert
+from perdure.plugin.store import upsert
 
 
 def has_any(connection: Connection, team: str) -> bool:

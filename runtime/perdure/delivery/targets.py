@@ -1,0 +1,63 @@
+"""Where an agent's messages can go."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, Tag
+
+from perdure.core.model import Frozen, Line, Lines, by_key
+
+MessageKind = Literal["digest", "result", "alert"]
+
+
+def _from_the_environment(value: str) -> str:
+    if not re.fullmatch(r"\$\{\w+\}", value):
+        raise ValueError(
+            "this is a secret, and agents are stored and shown. Write `${NAME}`, and export NAME for `perdure up`"
+        )
+    return value
+
+
+def _web_address(value: str) -> str:
+    if not re.fullmatch(r"\$\{\w+\}|https?://[^\s/@]+(/\S*)?", value):
+        raise ValueError("give an http(s) URL with no password in it, or `${NAME}` for one that is secret")
+    return value
+
+
+Secret = Annotated[str, AfterValidator(_from_the_environment)]
+
+
+class Target(Frozen):
+    only: tuple[MessageKind, ...] = Field(default=("digest", "result", "alert"), description="What is sent here.")
+
+
+class Folder(Target):
+    folder: str = Field(min_length=1, description="A Markdown file for each message.")
+
+
+class Webhook(Target):
+    webhook: Annotated[str, AfterValidator(_web_address)] = Field(description="Gets each message as a CloudEvent.")
+    secret: Secret = Field(description="Signs it.")
+
+
+class Slack(Target):
+    slack: Secret = Field(description="An incoming webhook's URL.")
+
+
+class Smtp(Target):
+    smtp: Line = Field(description="The mail server's host.")
+    port: int = Field(default=587, gt=0, lt=65_536)
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    sender: Line
+    to: Lines = Field(min_length=1)
+    username: Line | None = None
+    password: Secret | None = None
+
+
+Delivery = Annotated[
+    Annotated[Folder, Tag("[folder]")]
+    | Annotated[Webhook, Tag("[webhook]")]
+    | Annotated[Slack, Tag("[slack]")]
+    | Annotated[Smtp, Tag("[smtp]")],
+    by_key("delivery", "folder", "webhook", "slack", "smtp"),
+]

@@ -1,0 +1,203 @@
+"""What every command shares, Perdure's own and an application's: options, services, output, and a way to run work.
+
+Standard output carries the answer, as one JSON document or for a person. All else goes to standard error.
+"""
+
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+from perdure.core.errors import InputError
+from perdure.core.text import printable
+
+if TYPE_CHECKING:
+    from perdure.core.settings import Settings
+    from perdure.engine.results import Result
+    from perdure.engine.services import Services
+    from perdure.store.runs import Run
+
+    Start = Callable[[str], Sequence[Run]]
+
+_PIPE_WIDTH = 400  # Wide enough that nothing is wrapped for a reader that is not a terminal.
+
+Team = Annotated[str, typer.Option("--team", help="The team to act as.")]
+AnyTeam = Annotated[str | None, typer.Option("--team", help="Only this team's. Default: every team's.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the beginning of it.")]
+AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Use only what was known by the end of this day.")]
+
+
+@dataclass
+class Invocation:
+    """The global options of the command that is running."""
+
+    json: bool = False
+    config: Path | None = None
+    verbose: bool = False
+    json_logs: bool = False
+    driver: "Callable[[Services, Start], list[Result]] | None" = None
+
+
+invocation = Invocation()
+
+
+def settings() -> "Settings":
+    from perdure.core.logs import configure_logs, log_libraries_as_json
+    from perdure.core.settings import load_settings
+
+    loaded = load_settings(invocation.config)
+    configure_logs(loaded, verbose=invocation.verbose)
+    if loaded.log_format == "json":
+        invocation.json_logs = True
+        log_libraries_as_json()
+    logging.getLogger("nat").setLevel(logging.CRITICAL)  # It logs a component's whole configuration when one fails.
+    return loaded
+
+
+@contextmanager
+def opened() -> Iterator["Services"]:
+    """The store, models and memory that the settings name."""
+    from perdure.engine.services import Services
+
+    with closing(Services(settings())) as services:
+        yield services
+
+
+def past_date(text: str | None, option: str = "--as-of") -> date | None:
+    from perdure.core.clock import today
+
+    if text is None:
+        return None
+    try:
+        day = date.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(f"{option} {text!r} is not a date. Write it as year-month-day, such as 2025-01-31.") from None
+    if (day - today()).days > 1:  # East of Greenwich, today is tomorrow.
+        raise InputError(f"{option} {day} is in the future. Give today or an earlier day.")
+    return day
+
+
+def emit(value: object, render: Callable[[], None] | str) -> None:
+    """Print `value` if --json was given; otherwise call `render`, or print it if it is text."""
+    if invocation.json:
+        from pydantic import TypeAdapter
+
+        sys.stdout.write(TypeAdapter(object).dump_json(value, indent=2, ensure_ascii=True).decode() + "\n")
+    elif isinstance(render, str):
+        say(render)
+    else:
+        render()
+
+
+def say(text: str) -> None:
+    """Print on standard output."""
+    sys.stdout.write(printable(text).rstrip("\n") + "\n")
+
+
+def tell(text: str) -> None:
+    """Print on standard error."""
+    if invocation.json_logs:
+        level = "error" if text.startswith("Error: ") else "info"
+        text = json.dumps({"event": text, "level": level, "timestamp": datetime.now(UTC).isoformat()})
+    sys.stderr.write(printable(text) + "\n")
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
+    """A heading that begins with `>` is that of a column of numbers. Cells are never read as markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for heading in headings:
+        shown.add_column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
+    for row in rows:
+        shown.add_row(*(Text(printable(_cell(cell))) for cell in row))
+    if not shown.row_count:
+        return say(empty)
+    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+    with console.capture() as captured:
+        console.print(shown)
+    sys.stdout.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+    return None
+
+
+def markdown(text: str) -> None:
+    if not sys.stdout.isatty():
+        return say(text)
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    return Console().print(Markdown(printable(text)))
+
+
+def drive(services: "Services", start: "Start") -> "list[Result]":
+    """Work on runs until each has ended or paused. `start` is given this command's task queue, and returns them."""
+    assert invocation.driver, "only the `perdure` command can drive runs"
+    return invocation.driver(services, start)
+
+
+def run_on(
+    services: "Services",
+    pipeline: str,
+    subjects: Sequence[str],
+    *,
+    team: str = "default",
+    as_of: date | None = None,
+    options: Mapping[str, Any] | None = None,
+    without_model: bool = False,
+) -> "list[Result]":
+    """Drive a run of an application's pipeline for each subject. One that the same command left unfinished goes on."""
+    from perdure.engine.starting import check_pipeline, start_on_subjects
+
+    if not without_model:
+        check_pipeline(services, team, [pipeline])
+    asked: dict[str, Any] = {"team": team, "as_of": as_of, "options": options, "without_model": without_model}
+    return drive(services, lambda queue: start_on_subjects(services, queue, pipeline, subjects, **asked))
+
+
+def conclude(results: "Sequence[Result]") -> NoReturn:
+    """Print how the runs ended, and exit with the status that they call for."""
+    from perdure.engine.results import exit_status
+
+    emit(results, lambda: show(results))
+    for result in results:
+        if result.reason:
+            tell(f"{result.subject or 'Run'} ({result.run_id}) {result.status}: {result.reason}")
+    raise typer.Exit(exit_status(results))
+
+
+def show(results: "Sequence[Result]") -> None:
+    for result in results:
+        if entry := result.as_entry():
+            say(entry)
+            continue
+        if result.output is not None:
+            say(result.as_text())
+        about = f" on {result.subject}" if result.subject else ""
+        tell(f"Run {result.run_id}{about} {result.status}: {result.cost}.")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value.astimezone():%Y-%m-%d %H:%M:%S}"
+    return "" if value is None else str(value)
+
+
+def initialise(**values: str) -> Path:
+    """Create the home and its store, and the settings file if there is none. Write `values` in it as settings."""
+    from perdure.core.settings import FILE_NAME, default_home, load_settings, write_settings
+    from perdure.engine.services import Services
+
+    path = invocation.config or default_home() / FILE_NAME
+    Services(load_settings(invocation.config if path.exists() else None)).close()
+    write_settings(path, values)
+    return path

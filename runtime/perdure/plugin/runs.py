@@ -1,0 +1,40 @@
+"""Stages, pipelines, personas and tools."""
+
+from perdure.budget.caps import Budget
+from perdure.engine.context import StageContext, Task
+from perdure.engine.pipelines import Outcome, Pipeline, Report, Round
+from perdure.engine.pipelines import pin as pin_stages
+from perdure.engine.results import Result
+from perdure.engine.services import Services
+from perdure.engine.signatures import Unchanged
+from perdure.engine.starting import check_pipeline, start
+from perdure.engine.toolsets import Toolset
+from perdure.personas.persona import MAIN_MODEL, MemoryPolicy, Persona
+from perdure.personas.versions import install as install_persona
+from perdure.store.runs import Run, ancestors
+from perdure.tools.functions import ToolContext, tool
+
+__all__ = [
+    "MAIN_MODEL",
+    "Budget",
+    "MemoryPolicy",
+    "Outcome",
+    "Persona",
+    "Pipeline",
+    "Report",
+    "Result",
+    "Round",
+    "Run",
+    "Services",
+    "StageContext",
+    "Task",
+    "ToolContext",
+    "Toolset",
+    "Unchanged",
+    "ancestors",
+    "check_pipeline",
+    "install_persona",
+    "pin_stages",
+    "start",
+    "tool",
+]

@@ -1,0 +1,23 @@
+"""Text, files and replies from outside."""
+
+from perdure.core.files import decode, read_bytes, read_text, write_atomically
+from perdure.core.keys import digest
+from perdure.core.names import check_name
+from perdure.core.text import markdown_html, one_line, printable, storable, suggest
+from perdure.core.waiting import retry_after, wait_until
+
+__all__ = [
+    "check_name",
+    "decode",
+    "digest",
+    "markdown_html",
+    "one_line",
+    "printable",
+    "read_bytes",
+    "read_text",
+    "retry_after",
+    "storable",
+    "suggest",
+    "wait_until",
+    "write_atomically",
+]
