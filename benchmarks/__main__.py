@@ -8,10 +8,10 @@ from pathlib import Path
 
 from tests.support.shared import EDGAR
 
-TIMED = ("steps", "recovery", "race", "coverage", "agents", "console", "erasure")
+TIMED = ("turns", "recovery", "race", "coverage", "agents", "console", "erasure")
 AT_MOST = {
-    "step_vs_plain_temporal": 1.25,
-    "tool_step_vs_dbos": 1.5,
+    "turn_vs_dbos": 1,
+    "resume_vs_dbos": 1,
     "resume_seconds": 10,
     "failover_seconds": 10,
     "overspend_usd": 0,
@@ -19,7 +19,7 @@ AT_MOST = {
     "cover_500_mb": 2000,
     "forget_20000_vs_200": 1.5,
 }
-AT_LEAST = {"turns_vs_pydantic_ai": 3}
+AT_LEAST = {"turns_vs_pydantic_ai": 3, "turns_vs_dbos": 1, "turns_vs_langgraph": 1}
 RESULTS = Path("build/bench.json")
 
 

@@ -15,17 +15,14 @@ from perdure.core.settings import load_settings
 from perdure.worker.embedded import EmbeddedServer
 from tests.support.scripted_model import Asked, Say, ScriptedModel, call
 
-STEPS = 10
+TURNS = 10
 PEERS_PYTHON = Path(os.environ.get("PEERS_PYTHON", ".venv-peers/bin/python")).absolute()
 
 
 def reply(asked: Asked) -> Say:
-    """Nine calls of `lookup` and an answer; or ten calls at once of any other tool; or, with no tool, text."""
-    tools = [each["function"]["name"] for each in asked.body.get("tools", ())]
-    if "lookup" in tools and asked.turn < STEPS:
+    """Nine calls of `lookup`, and then an answer."""
+    if asked.turn < TURNS:
         return call("lookup", number=asked.turn)
-    if tools and "lookup" not in tools:
-        return Say(calls=[(tools[0], {"number": number}) for number in range(STEPS)])
     return Say("Done.", output_tokens=2)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from subprocess import Popen
 
-from benchmarks.arena import STEPS, arena, reply
+from benchmarks.arena import TURNS, arena, reply
 from benchmarks.rig import FREE, LOOKOUT, SCOUT, fresh_home, post_event
 from tests.support.command import wait_for
 from tests.support.postgres import Postgres, find_binaries
@@ -14,7 +14,7 @@ from tests.support.scripted_model import Asked, Say, ScriptedModel, call
 RUNS, INTERRUPTED = 10, 6
 # Longer than any contestant's own timeout for noticing a dead worker.
 PATIENCE_SECONDS = 60
-PEERS = {"langgraph": "steps", "dbos": "steps", "pydantic_ai": "turns"}
+PEERS = ("langgraph", "dbos", "pydantic_ai")
 
 
 def _holding(model: ScriptedModel, script: Callable[[Asked], Say]) -> None:
@@ -42,8 +42,8 @@ def _interrupt(model: ScriptedModel, victim: Popen, restart: Callable[[], object
 def _paid_twice(model: ScriptedModel) -> int:
     """The ten that were in flight are the fewest possible."""
     model.release.set()
-    wait_for(lambda: sum(asked.turn == STEPS for asked in model.requests) >= RUNS)
-    return len(model.requests) - RUNS * STEPS
+    wait_for(lambda: sum(asked.turn == TURNS for asked in model.requests) >= RUNS)
+    return len(model.requests) - RUNS * TURNS
 
 
 def _peer(name: str) -> dict[str, float]:
@@ -52,7 +52,7 @@ def _peer(name: str) -> dict[str, float]:
         # Ten runs at once on a cold Pydantic AI worker trip the SDK's deadlock detector, so that is turned off.
         enter = partial(ring.enter, name, TEMPORAL_DEBUG="1")
         first, second = enter(), []
-        first.send(PEERS[name], RUNS)
+        first.send("turns", RUNS)
         seconds = _interrupt(ring.model, first.process, lambda: second.append(enter()))
         if seconds is None:
             second[0].send("resume")
@@ -66,7 +66,7 @@ def _perdure(**cluster: str) -> tuple[float, int]:
         perdure.environment |= cluster
         perdure.configure(**model.settings() | FREE)
         perdure.apply(SCOUT | {"tools": ["pin_fact"]}, LOOKOUT | {"concurrency": RUNS})
-        _holding(model, lambda asked: call("pin_fact", fact=str(asked.turn)) if asked.turn < STEPS else Say("Done."))
+        _holding(model, lambda asked: call("pin_fact", fact=str(asked.turn)) if asked.turn < TURNS else Say("Done."))
         up, address = perdure.up()
         for number in range(RUNS):
             post_event(address, number)
@@ -88,4 +88,4 @@ def measure() -> dict[str, float]:
         print("No PostgreSQL was found, so failover_seconds is left out.")
     for name in PEERS:
         found |= _peer(name)
-    return found
+    return found | {"resume_vs_dbos": found["resume_seconds"] / found["dbos_resume_seconds"]}

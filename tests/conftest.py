@@ -4,8 +4,10 @@ import os
 from contextlib import closing
 
 import pytest
+import yaml
 from hypothesis import settings
 
+from perdure.api import connect
 from perdure.core.settings import load_settings
 from perdure.engine.services import Services
 from perdure.equity.fiction import NEW_FILING_DAY, write_fictional_edgar
@@ -99,3 +101,29 @@ def fiction(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fiction")
     write_fictional_edgar(folder, through=NEW_FILING_DAY)
     return folder
+
+
+@pytest.fixture
+def open_client(tmp_path, cluster, model):
+    """Connects with the scripted model as `main`, and with any other settings given."""
+
+    def opened(team="default", **settings):
+        (tmp_path / "perdure.yaml").write_text(
+            yaml.safe_dump({"temporal_address": cluster, **model.settings(), **settings})
+        )
+        return connect(home=tmp_path, team=team)
+
+    return opened
+
+
+@pytest.fixture
+def ask(open_client):
+    """Runs a pipeline to its end or its first pause, and returns its report."""
+
+    async def asked(pipeline, text="go", *, settings=None, **who):
+        async with open_client(**settings or {}) as client:
+            handle = await client.start(pipeline, text, **who)
+            await handle.result()
+            return await handle.inspect()
+
+    return asked

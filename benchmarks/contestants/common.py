@@ -11,13 +11,18 @@ from typing import Any
 
 import openai
 
-STEPS = 10
 MODEL_URL = os.environ["BENCH_MODEL"]
 TEMPORAL = os.environ["BENCH_TEMPORAL"]
 QUEUE = os.environ["BENCH_QUEUE"]
 
-Messages = list[dict[str, str]]
+Messages = list[dict[str, Any]]
 Job = Callable[[str], Awaitable[Any]]
+
+_NUMBER = {"type": "object", "properties": {"number": {"type": "integer"}}, "required": ["number"]}
+_LOOKUP = {
+    "type": "function",
+    "function": {"name": "lookup", "description": "Look a number up.", "parameters": _NUMBER},
+}
 
 
 @cache
@@ -26,13 +31,13 @@ def _client() -> openai.OpenAI:
 
 
 def opening(name: str) -> Messages:
-    return [{"role": "user", "content": name}]
+    return [{"role": "system", "content": "Look."}, {"role": "user", "content": name}]
 
 
-def ask(messages: Messages) -> Messages:
-    """One call to the model, which adds its reply to the conversation."""
-    reply = _client().chat.completions.create(model="scripted", messages=messages)
-    return [*messages, {"role": "assistant", "content": reply.choices[0].message.content}]
+def ask(messages: Messages) -> dict[str, Any]:
+    """One call to the model, which may ask for `lookup`."""
+    reply = _client().chat.completions.create(model="scripted", messages=messages, tools=[_LOOKUP])
+    return reply.choices[0].message.model_dump(exclude_none=True)
 
 
 def lookup(number: int) -> str:
@@ -40,9 +45,8 @@ def lookup(number: int) -> str:
     return f"entry {number}"
 
 
-def fetch(number: int) -> str:
-    """A tool that makes one request, to the model's server."""
-    return ask(opening(f"number {number}"))[-1]["content"]
+def call_tool(call: dict[str, Any]) -> dict[str, Any]:
+    return {"role": "tool", "tool_call_id": call["id"], "content": lookup(**json.loads(call["function"]["arguments"]))}
 
 
 async def obey(**jobs: Job) -> None:

@@ -9,9 +9,10 @@ from pydantic import BaseModel
 
 from perdure.api import Autonomy, Budget, InputError, MemoryPolicy, Persona, ToolContext, tool
 from perdure.control.team import TeamScope
+from perdure.engine import execution
 from perdure.erasure.forgetting import forget
 from perdure.erasure.target import Target
-from perdure.workflows import loop
+from perdure.workflows import run
 from tests.support.scripted_model import Say, call
 
 
@@ -56,7 +57,8 @@ async def test_a_loop_gets_one_nudge_and_then_a_stop(ask, model, script, named, 
 
 
 async def test_many_writes_that_all_say_ok_are_no_loop_and_continue_as_new(open_client, model, monkeypatch):
-    monkeypatch.setattr(loop, "MAX_HISTORY_EVENTS", 40)
+    monkeypatch.setattr(run, "MAX_HISTORY_EVENTS", 40)
+    monkeypatch.setattr(execution, "SLICE_SECONDS", 0)
     model.script = lambda asked: call("store", item=asked.turn) if asked.turn < 9 else "Done."
     async with open_client() as client:
         handle = await client.start(persona(tools=[store]), "a private question")

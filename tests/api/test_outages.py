@@ -5,9 +5,9 @@ import sqlite3
 
 from sqlalchemy import event
 
-from perdure.activities import stages
 from perdure.api import Persona
 from perdure.core.errors import OutageError
+from perdure.engine import loop
 from tests.api.test_loop import persona
 from tests.support.s3vectors_server import S3VectorsServer
 from tests.support.scripted_model import Refuse
@@ -45,14 +45,14 @@ async def test_a_run_waits_for_memory_and_then_recalls_what_it_holds(open_client
 
 
 async def test_waiting_out_an_outage_uses_up_none_of_a_models_attempts(open_client, model, monkeypatch):
-    outages, ask_model = [OutageError("The store is down.", retry_after=0)] * 3, stages.ask_model
+    outages, ask_model = [OutageError("The store is down.", retry_after=0)] * 3, loop.ask_model
 
     def after_the_outage(*arguments):
         if outages:
             raise outages.pop()
         return ask_model(*arguments)
 
-    monkeypatch.setattr(stages, "ask_model", after_the_outage)
+    monkeypatch.setattr(loop, "ask_model", after_the_outage)
     model.script = lambda asked: Refuse(503)
     async with open_client(attempts=2) as client:
         result = await (await client.start(persona(), "go")).result()

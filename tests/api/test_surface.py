@@ -19,8 +19,9 @@ def example(perdure, name, **environment):
 
 
 def test_the_public_names_are_these():
-    public = "Article Autonomy Budget Client Close InputError MemoryPolicy PerdureError Persona Result RunHandle"
-    assert perdure.api.__all__ == f"{public} RunReport ToolContext UnavailableError connect run tool".split()
+    public = """Agent Article Autonomy Budget Client Close Event InputError MemoryPolicy PerdureError Persona Result
+    RunHandle RunReport StageContext StepError ToolContext UnavailableError Unchanged connect run tool"""
+    assert perdure.api.__all__ == public.split()
 
 
 def test_a_killed_script_of_fifteen_lines_is_finished_by_the_command(perdure, model):

@@ -15,7 +15,7 @@ from perdure.budget.accounts import Payer, in_force
 from perdure.budget.caps import Budget
 from perdure.budget.ledger import Ledger
 from perdure.budget.prices import Cost
-from perdure.budget.reservations import Claim
+from perdure.budget.reservations import Blocked, Claim, Lease, Reservation
 from perdure.core import clock
 from perdure.core.errors import BudgetError, UnavailableError
 from perdure.store import runs, teams
@@ -59,7 +59,10 @@ def test_no_order_of_events_lets_the_provider_bill_over_a_cap(database, operatio
             if operation == "reserve":
                 held = None
                 with suppress(BudgetError):
-                    held = reservations.reserve(connection, team, claim(amount, persona), capped(persona_cap), 60)
+                    held = reservations.reserve(
+                        connection, team, claim(amount, persona), capped(persona_cap), Lease(60)
+                    )
+                held = held if isinstance(held, Reservation) else None
                 own = sum(micros for each, micros in billed.values() if each == persona)
                 fits = own + amount <= persona_cap and sum(micros for _, micros in billed.values()) + amount <= team_cap
                 assert bool(held) == fits
@@ -91,9 +94,10 @@ def test_a_call_blocked_only_by_a_live_reservation_waits_for_it(database):
         pool.submit(ledger.spend, claim(100), lambda: (begun.set() or finish.wait(60), Cost(micros=10)))
         begun.wait(60)
         with database.write() as connection:
-            assert (
-                reservations.reserve(connection, teams.lock(connection, "default"), claim(90), capped(100), 60) is None
+            found = reservations.reserve(
+                connection, teams.lock(connection, "default"), claim(90), capped(100), Lease(60)
             )
+        assert found == Blocked(f"persona/p/{clock.today()}")
         second = pool.submit(ledger.spend, claim(90), lambda: ("sent", None))
         finish.set()
         assert second.result() == "sent"

@@ -17,14 +17,13 @@ def turn_off(guard):
     from perdure.store import journal
 
     if guard == "journal":
-        # It is still written, and still gives a step its past. No step finds its own result there.
-        since = journal.since
+        # It is still written. No step finds its own result there, and no stage its last turn.
         journal.get = lambda connection, key: None
-        journal.since = lambda *where: [step for step in since(*where) if step.key.turn == where[-1]]
+        journal.last_model_call = lambda connection, run_id, stage: None
     elif guard == "reservation":
         # What has been spent still stops a call. What other calls have reserved no longer does.
-        has_room = reservations._has_room
-        reservations._has_room = lambda *arguments: has_room(*arguments) or True
+        short_account = reservations._short_account
+        reservations._short_account = lambda *arguments: short_account(*arguments) and None
     elif guard == "approval":
         from perdure.tools.functions import Tool
 

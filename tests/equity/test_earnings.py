@@ -10,7 +10,7 @@ from perdure.equity.figures.history import company_figures
 from perdure.equity.filing_text import MOST_CHARACTERS, filing_text
 from perdure.equity.stages import Assignment, is_unchanged
 from perdure.equity.themes import themes
-from perdure.equity.watch import EARNINGS, REPORT, is_awaiting_facts, news_of
+from perdure.equity.watch import EARNINGS, REPORT, news_of
 from tests.support.edgar_server import EdgarServer, Fault
 from tests.support.shared import EDGAR, needs_shared
 
@@ -77,7 +77,7 @@ def test_a_release_that_is_the_first_to_show_a_split_is_compared_on_the_new_basi
     with EdgarServer(EDGAR, today=date(2024, 8, 28)) as server:
         server.facts_through = date(2024, 8, 27)
         note = desk.cover(open_at(server.url), "NVDA", server.today)
-    assert note.basis == "preliminary" and is_awaiting_facts(note.state)
+    assert note.basis == "preliminary" and note.state["awaiting_facts"]
     assert "10-for-1" in note.markdown and "diluted EPS $0.67 (+170% y/y)" in note.headline
 
 

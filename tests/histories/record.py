@@ -1,4 +1,4 @@
-"""`make histories`: records one history of each workflow, beside those already kept. A scripted model plays them."""
+"""`make histories`: records one history of each workflow. A scripted model plays them."""
 
 import asyncio
 import json
@@ -9,7 +9,6 @@ from pathlib import Path
 
 from temporalio.client import Client
 
-from perdure.core.keys import digest
 from perdure.core.settings import load_settings
 from perdure.equity.fiction import NEW_FILING_DAY, write_fictional_edgar
 from perdure.worker.embedded import EmbeddedServer
@@ -28,8 +27,7 @@ def script(asked):
 
 def exercise(perdure, model):
     write_fictional_edgar(perdure.folder / "edgar", through=NEW_FILING_DAY)
-    places = {name: {"_type": "perdure_memory", "collection": name} for name in ("main", "next")}
-    perdure.configure(**model.settings(), edgar=str(perdure.folder / "edgar"), memory=places)
+    perdure.configure(**model.settings(), edgar=str(perdure.folder / "edgar"))
     desk = {"pipeline": "coverage", "subjects": ["QUILL"], "triggers": [{"earnings": True}]}
     perdure.apply(
         {
@@ -41,14 +39,6 @@ def exercise(perdure, model):
         {"kind": "agent", "name": "desk", **desk},
     )
     perdure.run("run", "scout", "Look.")
-    lines = (
-        {"id": str(day), "team": "default", "time": f"2024-01-0{day}", "text": f"The mill ran {day} shifts."}
-        for day in range(1, 9)
-    )
-    (perdure.folder / "old.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    perdure.run("memory", "import", "old.jsonl")
-    perdure.run("memory", "consolidate", "--imported")
-    perdure.run("memory", "migrate", "--to", "next")
     perdure.up()
     perdure.run("agents", "trigger", "desk")
     wait_for(lambda: perdure.sql("SELECT 1 FROM rounds WHERE closed_at IS NOT NULL"))
@@ -63,10 +53,8 @@ async def save(address):
         )
     for kind, history in longest.items():
         events = json.loads(re.sub(r"\d+@[\w.-]+", "worker", history.to_json()))["events"]
-        path = FOLDER / f"{kind}-{digest([each['eventType'] for each in events])[:8]}.json"
-        if not path.exists():
-            path.write_text('{"events": [\n' + ",\n".join(json.dumps(each) for each in events) + "\n]}\n")
-            print(path.name)
+        lines = ",\n".join(json.dumps(each) for each in events)
+        (FOLDER / f"{kind}.json").write_text(f'{{"events": [\n{lines}\n]}}\n')
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Workflows that earlier code began still run under this code. docs/development.md says what to do if not."""
+"""The workflows are deterministic: histories that a real server recorded replay. `make histories` records them."""
 
 import json
 from pathlib import Path
@@ -10,11 +10,9 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
 from perdure.store.workers import MAINTENANCE_QUEUE, SHARED_QUEUE
-from perdure.worker import registry
-from perdure.worker.runner import WORKFLOW_RUNNER
-from perdure.workflows import pipeline
+from perdure.worker.runner import WORKFLOW_RUNNER, workflows_of
 
-WORKFLOWS = [*registry.workflows(SHARED_QUEUE), *registry.workflows(MAINTENANCE_QUEUE)]
+WORKFLOWS = [*workflows_of(SHARED_QUEUE), *workflows_of(MAINTENANCE_QUEUE)]
 RECORDED = sorted(Path(__file__).parent.glob("*.json"))
 
 
@@ -35,6 +33,6 @@ def test_every_workflow_has_a_recorded_history():
 
 
 async def test_replay_notices_a_changed_workflow(monkeypatch):
-    monkeypatch.setattr(pipeline, "play", lambda run, stage: workflow.sleep(1))
+    monkeypatch.setattr(workflow, "execute_activity", lambda *arguments, **options: workflow.sleep(1))
     with pytest.raises(workflow.NondeterminismError):
-        await replay(next(path for path in RECORDED if path.name.startswith("pipeline")))
+        await replay(next(path for path in RECORDED if path.name.startswith("run")))

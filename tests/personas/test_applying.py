@@ -2,7 +2,7 @@ import pytest
 
 from perdure.control.applying import apply_path
 from perdure.core.errors import InputError
-from perdure.engine.pipelines import cast
+from perdure.engine.pipelines import pin
 from perdure.personas import versions
 from perdure.personas.persona import Persona
 
@@ -80,7 +80,7 @@ def test_what_show_prints_applies_as_unchanged(perdure):
 def test_a_team_follows_the_default_teams_persona_until_it_has_its_own(services, apply):
     def instructions():
         with services.database.write() as connection:
-            (stage,) = cast(connection, "red", ["scout"])
+            (stage,) = pin(connection, "red", ["scout"])
             return versions.get(connection, "red", "scout", stage.version).persona.instructions
 
     apply(SCOUT)

@@ -1,6 +1,5 @@
 import pytest
 
-from tests.api.conftest import ask, open_client  # noqa: F401
 from tests.safety.shop import Shop
 
 

@@ -67,7 +67,7 @@ def test_a_tool_cannot_start_a_run_outside_its_callers_caps(shop, perdure, start
     shop.plan("Go.", call("delegate"))
     result = shop.run("Go.")
     assert result["model_calls"] == len(shop.model.requests)
-    assert "The tool `delegate` starts a run of its own" in results_in(shop.model.requests[-1])[0]
+    assert "`delegate` starts a run of its own" in results_in(shop.model.requests[-1])[0]
 
 
 async def test_a_nat_function_that_calls_a_model_is_refused_by_name(open_client, model):

@@ -16,7 +16,7 @@ from temporalio.service import RPCError
 
 from perdure.core.settings import load_settings
 from perdure.engine.services import Services
-from perdure.engine.starting import start_pipeline
+from perdure.engine.starting import start
 from perdure.store.workers import SHARED_QUEUE
 from tests.support.command import wait_for
 from tests.support.json_server import JsonServer
@@ -80,14 +80,14 @@ def test_an_event_is_one_trace_across_two_processes_and_is_counted_and_logged_as
         ("perdure_oldest_wakeup_seconds",): 0,
     }
     assert {key: counted.get(key) for key in expected} == expected
-    assert any(line.get("activity") == "model_step" and line["run_id"] for line in logged)
+    assert any(line.get("activity") == "scout" and line["run_id"] for line in logged)
 
     ours = {span.span_id: span for span in collector.spans if span.trace_id.hex() == CALLERS_TRACE}
     span, path = next(each for each in ours.values() if each.name == "model call"), []
     while span:
         path.insert(0, span.name)
         span = ours.get(span.parent_span_id)
-    assert path == ["POST /v1/events", "event", "wake-up", "run", "model_step", "model call"]
+    assert path == ["POST /v1/events", "event", "wake-up", "run", "scout", "model call"]
     assert b"private" not in collector.raw
 
 
@@ -162,7 +162,7 @@ async def test_a_workflow_that_temporal_created_and_never_ran_is_replaced(perdur
     perdure.configure(**model.settings())
     perdure.apply(SCOUT)
     with closing(Services(load_settings(home=perdure.home))) as services:
-        (run,) = start_pipeline(services, SHARED_QUEUE, ["scout"], ["Go."])
+        (run,) = start(services, SHARED_QUEUE, ["scout"], ["Go."])
     perdure.sql("UPDATE runs SET updated_at = '2020-01-01 00:00:00'")
     client = await Client.connect(cluster)
     await client.start_workflow("pipeline", id=f"run/{run.id}/1", task_queue="any", start_delay=timedelta(days=1))

@@ -9,8 +9,9 @@ import pytest
 
 from perdure.budget.accounts import Payer
 from perdure.control.applying import apply_path
-from perdure.core.errors import ApprovalPending
-from perdure.engine.starting import start_pipeline
+from perdure.core.errors import PausedError
+from perdure.engine.starting import start
+from perdure.equity.pages import PAGES
 from perdure.memory.record import Draft, Scope
 from perdure.server import routes
 from perdure.server.app import create_app
@@ -25,7 +26,12 @@ DEFINITIONS = f"""
 ---
 {{kind: agent, name: scout, pipeline: scout, input: {SECRET}}}
 """
-BODIES = {"fork": {"stage": "scout"}, "correct": {"text": "Changed."}, "approvals": {"approve": True}}
+BODIES = {
+    "answer": {"text": "Yes."},
+    "fork": {"stage": "scout"},
+    "correct": {"text": "Changed."},
+    "approvals": {"approve": True},
+}
 FORM = {"csrf": "c", "stage": "scout", "text": "Changed.", "decision": "approve"}
 OPEN = {"/sign-in", "/sign-out", "/console.css"}
 
@@ -35,9 +41,13 @@ class Site:
         self.database = services.database
         (folder / "red.yaml").write_text(DEFINITIONS)
         apply_path(services, folder / "red.yaml", "red")
-        (run,) = start_pipeline(services, "queue", ["scout"], [SECRET], team="red")
-        with pytest.raises(ApprovalPending):
+        (run,) = start(services, "queue", ["scout"], [SECRET], team="red")
+        with pytest.raises(PausedError):
             approvals.ask(self.database, run, "key", action="send", detail=SECRET, timeout=600)
+        with pytest.raises(PausedError):
+            approvals.ask(
+                self.database, run, "question", action="ask_user", detail=SECRET, timeout=600, kind="question"
+            )
         (key,) = services.memory(Payer(team="red")).add(Scope(team_id="red"), [Draft(text=SECRET)]).keys
         words = dict.fromkeys(("title", "headline", "markdown"), SECRET)
         note = {
@@ -56,7 +66,7 @@ class Site:
                 for team in ("red", "blue")
                 for role in ("read", "operate")
             }
-            (approval,) = approvals.pending(connection)
+            approval, _question = approvals.pending(connection)
         self.names = {
             "name": "scout",
             "ticker": "ACME",
@@ -68,10 +78,13 @@ class Site:
         self.transport = httpx.ASGITransport(create_app(services, "127.0.0.1", asyncio.Event()))
 
     def requests(self, method):
-        for route in (*routes.router.routes, *pages.router.routes, *forms.router.routes):
-            if method in route.methods and route.path not in OPEN:
-                action = "pause" if "agents" in route.path else "cancel"
-                yield route.path.replace("/notes/{name}", "/notes/{note_id}").format(**self.names, action=action)
+        own = [("", router) for router in (routes.router, pages.router, forms.router)]
+        for prefix, router in [*own, ("/v1", PAGES.api), ("", PAGES.console)]:
+            for route in router.routes:
+                if method in route.methods and route.path not in OPEN:
+                    action = "pause" if "agents" in route.path else "cancel"
+                    path = prefix + route.path.replace("/notes/{name}", "/notes/{note_id}")
+                    yield path.format(**self.names, action=action)
 
     async def send(self, method, path, who=None, headers=None, form=FORM):
         token = self.tokens.get(who, "")

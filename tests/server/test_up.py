@@ -170,13 +170,12 @@ def test_up_adopts_a_dead_commands_run_wakes_it_for_a_raised_cap_and_drains(stan
 OLDER_CODE = """
 from temporalio import workflow
 from perdure.cli.main import main
-from perdure.workflows import pipeline
 
-play = pipeline.play
-async def play_after_a_timer(run, stage):
+execute = workflow.execute_activity
+async def execute_after_a_timer(*arguments, **options):
     await workflow.sleep(0.01)
-    await play(run, stage)
-pipeline.play = play_after_a_timer
+    return await execute(*arguments, **options)
+workflow.execute_activity = execute_after_a_timer
 main()
 """
 

@@ -47,7 +47,7 @@ def race(url, home):
             return int(not events.accept(connection, "default", event).duplicate)
 
     def cover(_):
-        return starting.start_coverage(services, "shared", ["QUILL"], source=None)[0].id
+        return starting.start_on_subjects(services, "shared", "coverage", ["QUILL"])[0].id
 
     def request(_):
         Limiter(services.database, "EDGAR", PER_SECOND).wait()

@@ -9,7 +9,7 @@ from sqlalchemy import insert, select, text
 
 import perdure.equity.tables
 import perdure.memory
-import perdure.triggers.tables
+import perdure.store.agent_tables
 from perdure.core.errors import DiskFullError, NewerFormatError, NotFoundError, SettingsError, UnavailableError
 from perdure.store import runs, teams
 from perdure.store.database import Database

@@ -6,11 +6,13 @@ from pydantic import BaseModel
 from typer.main import get_command
 
 from perdure.agents.cron import Schedule
-from perdure.agents.definition import Agent, Folder, OnEarnings, OnEvent, Slack, Smtp, Webhook
+from perdure.agents.definition import OnEvent, agent_type
 from perdure.budget.accounts import DEFAULTS
 from perdure.budget.caps import RUN_DEFAULTS, Budget
 from perdure.cli.main import app
-from perdure.core.settings import Settings
+from perdure.core.settings import settings_type
+from perdure.delivery.targets import Folder, Slack, Smtp, Webhook
+from perdure.equity.triggers import OnEarnings
 from perdure.personas.persona import Autonomy, MemoryPolicy, Persona
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
@@ -88,12 +90,12 @@ def caps():
 
 def page():
     sections = {
-        "Settings": f"{SETTINGS}\n{keys(Settings)}",
+        "Settings": f"{SETTINGS}\n{keys(settings_type())}",
         "Persona": keys(Persona),
         "Persona: `memory`": keys(MemoryPolicy),
         "Persona: `autonomy`": keys(Autonomy),
         "`budget`, and its defaults": caps(),
-        "Agent": keys(Agent),
+        "Agent": keys(agent_type()),
         "Agent: `triggers`": keys(Schedule, OnEvent, OnEarnings),
         "Agent: `deliver`": keys(Folder, Webhook, Slack, Smtp),
     }

@@ -6,12 +6,10 @@ from datetime import date, timedelta
 import pytest
 import yaml
 
-from perdure.activities.agents import Agents
-from perdure.activities.messages import AgentRef
 from perdure.agents import events, registry
 from perdure.agents.completion import COMPLETED_EVENT, follow_up
 from perdure.agents.definition import Agent
-from perdure.agents.scheduler import wakeable
+from perdure.agents.scheduler import advance, wakeable
 from perdure.control import agents
 from perdure.control.applying import apply_path
 from perdure.core.clock import now
@@ -51,9 +49,8 @@ class Desk:
         return agents.send_event(self.services, "default", Event(**event | attributes))
 
     def advance(self, name="lookout"):
-        self.orders = Agents.advance.__wrapped__(Agents(self.services), AgentRef(team="default", name=name))
-        with self.services.database.read() as connection:
-            return [runs.get(connection, each.run_id) for each in self.orders.runs]
+        self.plan = advance(self.services, "default", name)
+        return self.plan.runs if self.plan else []
 
     def end(self, run, status="completed", **values):
         with self.services.database.write() as connection:
@@ -117,7 +114,7 @@ def test_events_wait_for_a_debounce_and_for_a_paused_agent(desk):
     assert desk.advance() == []
     desk.store(registry.set_paused, "lookout", paused=False)
     assert [run.subject for run in desk.advance()] == ["quick"]
-    assert 0 < desk.orders.sleep_seconds <= 600
+    assert 0 < desk.plan.sleep_seconds <= 600
 
 
 def test_news_replaces_a_paused_run_and_takes_over_its_events(desk):

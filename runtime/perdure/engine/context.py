@@ -219,6 +219,7 @@ class StageContext:
             self._execution.after_step()
             return value
 
+        self._execution.clear_suspicion()
         return checkpoints.once(self._execution.database, self.run_id, name, kind, as_a_step)
 
     def find_checkpoint(self, name: str, kind: type[M]) -> M | None:
@@ -237,6 +238,7 @@ class StageContext:
         `review` says what is wrong with an answer, which is then sent back once. `edit` gives the answer to keep.
         Unlike a delegate, it raises PausedError when it must wait, so that the stage can act first and raise it again.
         """
+        self._execution.clear_suspicion()
         run, stage = self.run, self._stage
         assignment = loop.ordinary(self._execution, stage, run.request.text, lambda: self._work.earlier)
 

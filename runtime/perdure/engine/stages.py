@@ -76,6 +76,7 @@ def work_on(
             execution = Execution(services, run, ref.tries, abandoned)
             with tracing.span(run.stages[ref.index].name, run.request.traceparent, run_id=run.id):
                 ending = _work(execution, ref.index, is_repeat or run.generation > 1)
+            _log.info("done", status=ending and ending.status)
             if ending is None:
                 return Progress(then="next")
         except Exception as failure:

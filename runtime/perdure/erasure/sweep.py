@@ -131,7 +131,7 @@ class Sweep:
         self._lose_lines(*files.cut_lines(connection, run.id, None, with_names=with_names))
         self._delete_notes(connection, notes.c.run_id == run.id)
         for key, entry in connection.execute(select(states.c.id, states.c.entry).filter_by(run_id=run.id)).all():
-            self._lost[key].add(Shown(_text(entry["value"]), is_certain=False))
+            self._lost[key].add(Shown("\n".join(lines_in(entry.get("value"))), is_certain=False))
         self._empty_events(connection, events.c.run_id == run.id)
         if run.status in UNFINISHED:
             self._tally["cancelled_runs"] += 1

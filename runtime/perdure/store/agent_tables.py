@@ -101,7 +101,7 @@ watches = Table(
     Column("subject", String, primary_key=True),
     Column("seen", JSON, nullable=False),
     Column("polled_at", Instant, nullable=False),
-    info=holds(subject="subject", text=("seen",)),
+    info=holds(subject="subject"),
 )
 
 outbox = Table(
