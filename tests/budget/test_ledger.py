@@ -54,14 +54,11 @@ def test_no_order_of_events_lets_the_provider_bill_over_a_cap(database, operatio
     billed, open_, persona_cap, team_cap = {}, [], 100, 150
     with database.write() as connection:
         teams.set_caps(connection, "default", {"usd_per_day": team_cap / 1e6})
-        team = teams.lock(connection, "default")
         for operation, persona, amount in operations:
             if operation == "reserve":
                 held = None
                 with suppress(BudgetError):
-                    held = reservations.reserve(
-                        connection, team, claim(amount, persona), capped(persona_cap), Lease(60)
-                    )
+                    held = reservations.reserve(connection, claim(amount, persona), capped(persona_cap), Lease(60))
                 held = held if isinstance(held, Reservation) else None
                 own = sum(micros for each, micros in billed.values() if each == persona)
                 fits = own + amount <= persona_cap and sum(micros for _, micros in billed.values()) + amount <= team_cap
@@ -94,9 +91,7 @@ def test_a_call_blocked_only_by_a_live_reservation_waits_for_it(database):
         pool.submit(ledger.spend, claim(100), lambda: (begun.set() or finish.wait(60), Cost(micros=10)))
         begun.wait(60)
         with database.write() as connection:
-            found = reservations.reserve(
-                connection, teams.lock(connection, "default"), claim(90), capped(100), Lease(60)
-            )
+            found = reservations.reserve(connection, claim(90), capped(100), Lease(60))
         assert found == Blocked(f"persona/p/{clock.today()}")
         second = pool.submit(ledger.spend, claim(90), lambda: ("sent", None))
         finish.set()

@@ -126,6 +126,18 @@ def test_a_fork_reuses_steps_and_leaves_the_state_alone(perdure, model, flow):
     assert "scout" in perdure.run("runs", "show", original["run_id"]).stdout
 
 
+def test_a_fork_has_its_originals_own_caps(perdure, flow):
+    (original,) = perdure.json("run", PIPELINE)
+    perdure.run("budget", "set", "--run", original["run_id"], "--usd-per-run", "0.05")
+    (fork,) = perdure.json("runs", "fork", original["run_id"], "--from", "second", status=1)
+    assert (fork["status"], fork["model_calls"]) == ("paused", 0)
+
+
+def test_verbose_logs_each_step(perdure, flow):
+    logged = perdure.run("run", PIPELINE, "--verbose").stderr
+    assert (logged.count("] model call"), logged.count("] tool call")) == (1, 5)
+
+
 def test_a_question_is_answered_by_another_process(perdure, flow):
     (paused,) = perdure.json("run", "flow:approve", status=1)
     assert [each["output"] for each in perdure.json("runs", "answer", paused["run_id"], "Yes")] == ["Yes"]

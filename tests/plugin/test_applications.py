@@ -191,3 +191,31 @@ def test_everything_else_runs_with_the_equity_package_left_out(command, model):
     assert "Companies" not in pages["/"].text
     command.run("memory", "forget", "--team", "default", "--user", "ann", "--yes")
     command.run("backup", "home.zip")
+
+
+FAULTY = """
+from sqlalchemy import Column, MetaData, String, Table
+from perdure.plugin import Application
+from perdure.plugin.runs import Pipeline
+from perdure.plugin.store import holds, metadata
+
+def look(context): return "looked"
+def weather(services): return 1 / 0
+
+application = Application(name="faulty", {})
+"""
+
+
+@pytest.mark.parametrize(
+    ("part", "words", "status", "said"),
+    [
+        ('tables=[Table("t", metadata, Column("a", String))]', ["runs", "list"], 0, "`t` needs `info=holds(...)`"),
+        ('tables=[Table("t", MetaData(), Column("a", String), info=holds())]', ["runs", "list"], 2, "would miss"),
+        ('pipelines=[Pipeline(name="p", stages=[look])] * 2', ["run", "p", "Go."], 2, "pipeline `p` is left out"),
+        ("checks=[weather]", ["doctor"], 1, "raised ZeroDivisionError"),
+    ],
+)
+def test_a_fault_in_an_application_is_named(command, part, words, status, said):
+    install(site := command.folder / "site", "faulty", FAULTY.format(part))
+    ran = command.run(*words, status=status, PYTHONPATH=str(site))
+    assert said in ran.stdout + ran.stderr

@@ -108,7 +108,7 @@ def forked(services: Services, original: Run, from_stage: str, personas: Sequenc
         for index in places:
             stages[index] = stages[index].model_copy(update=chosen)
         delegates = [each.model_copy(update=chosen) if each.persona == name else each for each in delegates]
-    kept = original.model_dump(include={"team", "pipeline", "subject", "request", "user", "thread", "agent"})
+    kept = original.model_dump(include={"team", "pipeline", "subject", "request", "user", "thread", "agent", "caps"})
     fork = Run(**kept, stages=tuple(stages), delegates=tuple(delegates), forked_from=original.id, queue=original.queue)
     return fork.model_copy(update={"branch": fork.id})
 

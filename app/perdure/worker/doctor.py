@@ -16,6 +16,7 @@ from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import Settings
 from perdure.engine.services import Services
+from perdure.memory.screening import redact
 from perdure.store.migrate import stored_revision
 from perdure.worker.runner import start_worker
 
@@ -53,6 +54,8 @@ def _check(name: str, probe: Callable[[Services], tuple[State, str]], services: 
         state, detail = probe(services)
     except PerdureError as error:
         state, detail = "failed", str(error)
+    except Exception as error:  # An application's check is another's code.
+        state, detail = "failed", redact(f"The check raised {type(error).__name__}: {error}")
     return Check(name=name, state=state, detail=detail)
 
 

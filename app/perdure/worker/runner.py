@@ -13,8 +13,8 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import UnsandboxedWorkflowRunner
 from temporalio.worker import Worker as TemporalWorker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 from temporalio.workflow import NondeterminismError
 
 from perdure.activities.agents import AgentActivities
@@ -41,10 +41,8 @@ FOREGROUND_DRAIN_SECONDS = 5
 WATCH_SECONDS = 1.0
 MAX_LOCAL_ACTIVITIES = 200
 _LEAST_FREE_BYTES = 256 * 1024
-# The sandbox imports a workflow's modules afresh for each run. These hold no state, and would only slow it down.
-WORKFLOW_RUNNER = SandboxedWorkflowRunner(
-    restrictions=SandboxRestrictions.default.with_passthrough_modules("perdure", "pydantic_core", "annotated_types")
-)
+# The workflows are Perdure's own and hold no state, and tests replay them. A sandbox would only slow each run's start.
+WORKFLOW_RUNNER = UnsandboxedWorkflowRunner()
 
 
 async def blocking(work: Callable[[], T]) -> T:
@@ -75,6 +73,8 @@ class Worker:
             task_timeout=TASK_TIMEOUT,
             priority=priority_of(run.team, backfill=run.request.backfill),
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            # Its first task comes back with the reply, if the server allows. A shared queue's is for any worker.
+            request_eager_start=run.queue != workers.SHARED_QUEUE,
         )
 
     async def history_length(self, run: Run) -> int:

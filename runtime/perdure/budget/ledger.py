@@ -11,6 +11,7 @@ from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+import structlog
 from sqlalchemy import Connection, select
 
 from perdure.budget import reservations
@@ -39,7 +40,9 @@ LEASE_SECONDS = 5.0
 # before them, and look for themselves only in case that signal was lost.
 UNTOLD_SECONDS = 60.0
 _POLL_SECONDS = 0.2  # How soon a call that cannot suspend notices that another process has settled.
-_ANY_WAITS = select(waits.ANY_WAITS)
+_AT_CLOSE = select(waits.ANY_WAITS.label("has_waiters"), fence.ERASURES.scalar_subquery().label("erasures"))
+
+_log = structlog.get_logger()
 
 
 class Overdue(Exception):
@@ -139,9 +142,8 @@ class Ledger:
             self.pause(0)
             try:
                 with self._database.write() as connection:
-                    team = teams.lock(connection, claim.payer.team)
                     found = reservations.reserve(
-                        connection, team, claim, self._caps_of, self._lease, done_since=done[1] if done else None
+                        connection, claim, self._caps_of, self._lease, done_since=done[1] if done else None
                     )
                     next_in_line: Iterable[Waiter] = ()
                     if isinstance(found, Blocked) and suspends:
@@ -209,12 +211,13 @@ class Ledger:
                 with self._database.write() as connection:
                     if not self._database.is_sqlite:
                         teams.lock(connection, reservation.claim.payer.team)
-                    is_erased = fence.is_broken(connection)
+                    payer, seen = reservation.claim.payer, fence.seen()
+                    state_now = connection.execute(_AT_CLOSE, {"team": payer.team, "id": seen and seen.run_id}).one()
+                    is_erased = seen is not None and state_now.erasures != seen.erasures
                     reservations.close(connection, reservation, state, cost, ERASED if error and is_erased else error)
                     kept = _record(connection, reservation.claim, step, is_erased) if step else None
-                    payer = reservation.claim.payer
                     told = set()
-                    if connection.scalar(_ANY_WAITS, {"team": payer.team}):
+                    if state_now.has_waiters:
                         told = waits.release(connection, payer.team, _topics(payer, reservation.day))
             except OutageError:
                 # This result has been paid for and exists nowhere else, so it is held until the store is back.
@@ -302,6 +305,7 @@ def _span(claim: Claim) -> AbstractContextManager[None]:
 
 
 def _count(claim: Claim, state: State, cost: Cost) -> None:
+    _log.info(f"{claim.kind} call", step=claim.step and claim.step.label, state=state, usd=cost.micros / MICROS)
     metrics.STEPS.labels(claim.kind, state).inc()
     if claim.kind != "tool":
         metrics.TOKENS.labels(claim.name, "input").inc(cost.input_tokens)

@@ -16,7 +16,11 @@ from perdure.store.tables import operator_caps
 _GET = select(operator_caps.c.caps, operator_caps.c.replaced).filter_by(
     team=bindparam("team"), holder=bindparam("holder"), name=bindparam("name")
 )
-_AGENT = select(cast(agents.c.definition, Text)).filter_by(team=bindparam("team"), name=bindparam("name"))
+ANY_NAMED = select(operator_caps.c.name).filter_by(name=bindparam("name")).exists()
+"""Read beside a definition, it spares each step a further query where no operator has set anything."""
+_AGENT = select(cast(agents.c.definition, Text), ANY_NAMED).where(
+    agents.c.team == bindparam("team"), agents.c.name == bindparam("name")
+)
 
 
 def in_force(connection: Connection, team: str, holder: Holder, name: str, defined: Budget) -> Budget:
@@ -30,8 +34,9 @@ def over(connection: Connection, team: str, holder: Holder, name: str, defined: 
 
 
 def of_agent(connection: Connection, team: str, name: str) -> Budget:
-    definition = connection.scalar(_AGENT, {"team": team, "name": name}) or "{}"
-    return over(connection, team, "agent", name, budget_in(definition))
+    definition, may_be_set = connection.execute(_AGENT, {"team": team, "name": name}).first() or ("{}", True)
+    budget = budget_in(definition)
+    return over(connection, team, "agent", name, budget) if may_be_set else budget
 
 
 @lru_cache(maxsize=256)

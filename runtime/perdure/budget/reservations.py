@@ -24,7 +24,7 @@ from perdure.store import fence, journal, waits
 from perdure.store.database import insert_new
 from perdure.store.journal import Step, StepKey
 from perdure.store.tables import attempts, runs, teams, totals
-from perdure.store.teams import Team
+from perdure.store.teams import lock as lock_team
 
 WARN_AT = 0.8
 
@@ -45,6 +45,7 @@ _EARLIER = select(_HELD_UNTIL).filter_by(run_id=bindparam("run_id"), step=bindpa
 _STARTS = _EARLIER.with_only_columns(func.count())
 _PAYER = (
     select(
+        teams.c.caps.label("team_caps"),
         runs.c.status,
         runs.c.caps,
         runs.c.seconds,
@@ -128,20 +129,24 @@ class Blocked:
 
 def reserve(
     connection: Connection,
-    team: Team,
     claim: Claim,
     caps_of: CapsOf,
     lease: Lease,
     *,
     done_since: float | None = None,
 ) -> Reservation | Blocked | Step:
-    """Reserve the worst case, unless the journal has the step. Raises when waiting cannot help.
+    """Reserve the worst case, unless the journal has the step. Raises when waiting cannot help. It locks the team.
 
     A step that is free, and was done from `done_since` until now, is entered as settled.
     """
     payer, moment = claim.payer, now()
     label = claim.step.label if claim.step else None
-    found = connection.execute(_PAYER, {"team": team.id, "run_id": payer.run_id, "step": label}).one()
+    asked = {"team": payer.team, "run_id": payer.run_id, "step": label}
+    # SQLite's transactions exclude one another anyway, so there the lock serves only to create a new team.
+    found = connection.execute(_PAYER, asked).first() if connection.dialect.name == "sqlite" else None
+    if found is None:
+        lock_team(connection, payer.team)
+        found = connection.execute(_PAYER, asked).one()
     is_first = found.leased_until is None
     if claim.step and not is_first and (step := journal.get(connection, claim.step)):
         return step
@@ -153,7 +158,7 @@ def reserve(
         starts = connection.execute(_STARTS, {"run_id": payer.run_id, "step": label}).scalar_one()
         if starts >= claim.most_starts:
             raise AlreadyStarted(starts)
-    budgets = _budgets(found, team, claim, caps_of(connection, payer))
+    budgets = _budgets(found, claim, caps_of(connection, payer))
     need: Amounts = {"usd": claim.worst.micros, "tokens": claim.worst.tokens, "steps": int(bool(label) and is_first)}
     if short := _short_account(connection, payer.team, accounts, budgets, need):
         return Blocked(short.key)
@@ -230,15 +235,13 @@ def _check_run(run: "Row[*tuple[Any, ...]]", payer: Payer) -> None:
             raise RunCancelled("The run was taken over by another worker.")
 
 
-def _budgets(
-    run: "Row[*tuple[Any, ...]]", team: Team, claim: Claim, written: dict[Holder, Budget]
-) -> dict[Holder, Budget]:
+def _budgets(run: "Row[*tuple[Any, ...]]", claim: Claim, written: dict[Holder, Budget]) -> dict[Holder, Budget]:
     payer = claim.payer
     if claim.kind != "tool" and run.halted:
         raise BudgetError(
             "Paid calls are halted. `perdure halt --lift`, then `perdure resume`, goes on from this step."
         )
-    budgets = _in_force(tuple(written.items()), json.dumps(team.caps), json.dumps(run.caps or {}))
+    budgets = _in_force(tuple(written.items()), json.dumps(run.team_caps), json.dumps(run.caps or {}))
     seconds = budgets["run"].limit("seconds_per_run")
     if run.status and claim.step and seconds is not None and run.seconds >= seconds:
         remedy = accounts_of(payer, now().date())[0].remedy("seconds", payer.team)

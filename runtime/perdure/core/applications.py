@@ -2,9 +2,13 @@
 
 import pkgutil
 import sys
+from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 GROUP = "perdure.applications"
 
@@ -39,6 +43,14 @@ def provided(part: str) -> tuple[Any, ...]:
         elif given is not None:
             found.append(given)
     return tuple(found)
+
+
+def by_name(what: str, named: Sequence[tuple[str, T]]) -> dict[str, T]:
+    """A name that two have is given to neither, since a run in flight could otherwise pass to the wrong one."""
+    counts = Counter(name for name, _ in named)
+    for name in (name for name, count in counts.items() if count > 1):
+        sys.stderr.write(f"An application's {what} `{name}` is left out, since another has that name. Rename one.\n")
+    return {name: each for name, each in named if counts[name] == 1}
 
 
 def _report(name: str, error: Exception) -> None:

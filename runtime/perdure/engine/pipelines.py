@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
@@ -95,8 +96,9 @@ class Pipeline:
         return next((each for each in self.stages if callable(each) and each.__name__ == stage), None)
 
 
+@cache
 def named() -> dict[str, Pipeline]:
-    return {pipeline.name: pipeline for pipeline in applications.provided("pipelines")}
+    return applications.by_name("pipeline", [(each.name, each) for each in applications.provided("pipelines")])
 
 
 def find(pipeline: str | Sequence[str]) -> Pipeline | None:

@@ -106,7 +106,8 @@ def _named_tools(services: Services) -> dict[str, Tool]:
     def gather() -> dict[str, Tool]:
         built_in = [replace(tool, built_in=True) for kind in _BUILT_IN for tool in _tools_in(kind, services)]
         added = [tool for given in applications.provided("tools") for tool in _tools_in(given, services)]
-        return {tool.spec.name: tool for tool in (*added, *built_in)}
+        found = applications.by_name("tool", [(tool.spec.name, tool) for tool in (*added, *built_in)])
+        return found | {tool.spec.name: tool for tool in built_in}
 
     return services.once(("tools",), gather)
 

@@ -23,7 +23,7 @@ BUILT_IN = "built in"
 
 _ALL = select(personas).where(personas.c.team == bindparam("team"), personas.c.name == bindparam("name"))
 _LATEST = _ALL.order_by(personas.c.version.desc()).limit(1)
-_LATEST_TEXT = _LATEST.with_only_columns(cast(personas.c.definition, Text), personas.c.origin)
+_LATEST_TEXT = _LATEST.with_only_columns(cast(personas.c.definition, Text), personas.c.origin, operator_caps.ANY_NAMED)
 _ONE = _ALL.where(personas.c.version == bindparam("version"))
 
 
@@ -105,8 +105,11 @@ def get(connection: Connection, team: str, name: str, version: int | None = None
 
 def budget_of(connection: Connection, team: str, name: str) -> Budget:
     """Caps are the one thing that a run does not pin: raising or cutting one applies to runs in flight."""
-    definition, origin = connection.execute(_LATEST_TEXT, {"team": team, "name": name}).first() or ("{}", None)
+    found = connection.execute(_LATEST_TEXT, {"team": team, "name": name}).first()
+    definition, origin, may_be_set = found or ("{}", None, True)
     budget = operator_caps.budget_in(definition)
+    if not may_be_set:
+        return budget
     for whose in [DEFAULT_TEAM, team] if origin == BORROWED else [team]:
         budget = operator_caps.over(connection, whose, "persona", name, budget)
     return budget

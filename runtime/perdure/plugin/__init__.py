@@ -27,6 +27,7 @@ from perdure.core.errors import (
     RunCancelled,
     RunError,
     SettingsError,
+    StepError,
     UnavailableError,
 )
 
@@ -51,6 +52,7 @@ __all__ = [
     "RunCancelled",
     "RunError",
     "SettingsError",
+    "StepError",
     "UnavailableError",
     "clock",
 ]

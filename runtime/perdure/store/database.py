@@ -32,7 +32,8 @@ class Database:
             self.engine = create_engine(url, pool_size=8, max_overflow=-1, hide_parameters=True)
             event.listen(self.engine, "connect", _configure_sqlite)
             # SQLite makes a blocked writer sleep and poll; a lock hands over between our own threads at once.
-            self._writer = threading.Lock()
+            self._writing = threading.Lock()
+            self._writer: Connection | None = None
         else:
             self.name = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
             try:
@@ -61,22 +62,30 @@ class Database:
         anything, and it is ended if it idles for a few seconds. `urgent` is for a sign of life, which must not queue
         behind the threads that are waiting for a team.
         """
-        with self._explained(), self._transaction(urgent) as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        with self._explained():
+            if not self.is_sqlite:
+                with self._postgres.transaction(urgent=urgent) as connection:
+                    yield connection
+                return
+            with self._writing:
+                # One connection does all the writing, so its cache of pages is not emptied by each commit.
+                connection = self._writer = self._writer or self.engine.connect()
+                try:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                    yield connection
+                    connection.commit()
+                except BaseException:
+                    self._writer = None
+                    connection.close()
+                    raise
 
     def close(self) -> None:
+        if self.is_sqlite and self._writing.acquire(timeout=1):
+            if self._writer:
+                self._writer.close()
+            self._writer = None
+            self._writing.release()
         self.engine.dispose()
-
-    @contextmanager
-    def _transaction(self, urgent: bool) -> Iterator[Connection]:
-        if self.is_sqlite:
-            with self._writer, self.engine.begin() as connection:
-                yield connection
-        else:
-            with self._postgres.transaction(urgent=urgent) as connection:
-                yield connection
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -121,7 +130,10 @@ def upsert(connection: Connection, table: Table, row: Values) -> None:
     key = [column.name for column in table.primary_key]
     statement = _insert(connection.dialect.name, table)
     changes = {name: statement.excluded[name] for name in row if name not in key}
-    connection.execute(statement.on_conflict_do_update(index_elements=key, set_=changes), row)
+    if changes:
+        connection.execute(statement.on_conflict_do_update(index_elements=key, set_=changes), row)
+    else:
+        insert_new(connection, table, row)
 
 
 def _insert(dialect: str, table: Table) -> sqlite.Insert | postgresql.Insert:

@@ -8,7 +8,8 @@ from filelock import FileLock
 from sqlalchemy import Connection, Table, inspect, text
 
 from perdure.core import applications
-from perdure.core.errors import NewerFormatError
+from perdure.core.errors import NewerFormatError, SettingsError
+from perdure.store.schema import metadata
 
 _SCRIPTS = Path(__file__).with_name("migrations")
 _ADVISORY_LOCK = 0x70657264  # Any number that other users of a PostgreSQL database are unlikely to pick.
@@ -61,8 +62,13 @@ def migrate(store: Store) -> None:
 
 
 def _missing_tables(connection: Connection) -> list[Table]:
-    present = inspect(connection).get_table_names()
-    return [table for table in applications.provided("tables") if table.name not in present]
+    present, added = inspect(connection).get_table_names(), applications.provided("tables")
+    for table in (table for table in added if table.metadata is not metadata):
+        raise SettingsError(
+            f"Erasure would miss an application's table `{table.name}`. Define it on `perdure.plugin.store.metadata`, "
+            "or uninstall the application."
+        )
+    return [table for table in added if table.name not in present]
 
 
 def _revision(connection: Connection) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, DateTime, Dialect, Integer, MetaData, Table, TypeDecorator
+from sqlalchemy import BigInteger, ColumnElement, DateTime, Dialect, Integer, MetaData, Table, TypeDecorator, event
 
 metadata = MetaData(
     naming_convention={
@@ -70,3 +70,10 @@ def holds(**declaration: Any) -> dict[str, Ownership]:
 def ownership_of(table: Table) -> Ownership:
     declared: Ownership = table.info["ownership"]
     return declared
+
+
+@event.listens_for(Table, "after_parent_attach")
+def _require_ownership(table: Table, parent: MetaData) -> None:
+    if parent is metadata and "ownership" not in table.info:
+        metadata.remove(table)
+        raise TypeError(f"the table `{table.name}` needs `info=holds(...)`, by which erasure knows its rows")

@@ -12,12 +12,10 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
 
+from perdure.activities.agents import AgentActivities
+from perdure.activities.messages import AgentRef, Orders, RunRef, workflow_id
 from perdure.workflows.options import HEARTBEATING, MAX_HISTORY_EVENTS, TASK_TIMEOUT, Activity, priority_of, until_done
 from perdure.workflows.run import RunWorkflow
-
-with workflow.unsafe.imports_passed_through():
-    from perdure.activities.agents import AgentActivities
-    from perdure.activities.messages import AgentRef, Orders, RunRef, workflow_id
 
 
 @workflow.defn(name="agent")

@@ -5,12 +5,10 @@ from contextlib import suppress
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
+from perdure.activities.messages import RunRef
+from perdure.activities.stages import StageActivities
+from perdure.engine.stages import Progress, StageRef
 from perdure.workflows.options import HEARTBEATING, MAX_HISTORY_EVENTS, until_done
-
-with workflow.unsafe.imports_passed_through():
-    from perdure.activities.messages import RunRef
-    from perdure.activities.stages import StageActivities
-    from perdure.engine.stages import Progress, StageRef
 
 
 @workflow.defn(name="run")

@@ -2,11 +2,9 @@
 
 from temporalio import workflow
 
+from perdure.activities.messages import Chore
+from perdure.activities.upkeep import UpkeepActivities
 from perdure.workflows.options import HEARTBEATING
-
-with workflow.unsafe.imports_passed_through():
-    from perdure.activities.messages import Chore
-    from perdure.activities.upkeep import UpkeepActivities
 
 
 @workflow.defn(name="upkeep")
