@@ -26,9 +26,10 @@ from nat.plugin_api import (
 
 from benchmarks.evaluation.records import Note, Outcome, Task
 from perdure.core.errors import InputError, RunError, UnavailableError
+from perdure.llm.declarations import declared
 from perdure.llm.messages import Message, Prompt, Reply
 from perdure.llm.model import Model
-from perdure.llm.nat_clients import WRAPPER_TYPE
+from perdure.llm.providers import model_for
 
 NO_MEMORY = "none"
 _INSTRUCTIONS = "Give the exact figure in one short sentence, from the evidence. Later notes replace earlier ones."
@@ -44,7 +45,9 @@ class AgentConfig(FunctionBaseConfig, OptimizableMixin, name="replay_agent"):
 
 @register_function(config_type=AgentConfig)
 async def replay_agent(config: AgentConfig, builder: Builder) -> AsyncIterator[FunctionInfo]:
-    model = Model(config.llm_name, await builder.get_llm(config.llm_name, wrapper_type=WRAPPER_TYPE))
+    llm = builder.get_llm_config(config.llm_name)
+    entry = llm.model_dump(exclude_unset=True) | {"_type": llm.static_type()}
+    model = model_for(config.llm_name, declared(config.llm_name, {config.llm_name: entry}))
     memory = None if config.memory == NO_MEMORY else await builder.get_memory_client(config.memory)
     agent = Agent(model, memory, config)
 

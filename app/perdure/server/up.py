@@ -4,16 +4,16 @@ import asyncio
 import signal
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any
 
+from starlette.types import ASGIApp
 from temporalio.service import RPCError
 
 from perdure.core.errors import InputError, UnavailableError
 from perdure.engine.services import Services
 from perdure.server.access import has_credentials, is_loopback
-from perdure.server.app import create_app
 from perdure.server.listening import Address, listen, serving, url_of
-from perdure.server.monitor import monitor_app
 from perdure.store.migrate import stored_revision
 from perdure.worker.duty import Duty
 from perdure.worker.runner import Worker, blocking
@@ -64,6 +64,8 @@ async def up(
         listener = stack.enter_context(listen(api)) if api else None
         parts: list[asyncio.Task[Any]] = []
         if monitor:
+            from perdure.server.monitor import monitor_app
+
             probed = stack.enter_context(listen(monitor))
             await stack.enter_async_context(serving(monitor_app(services.database, readiness.obstacle), probed))
             announce(f"Health and metrics are at {url_of(probed)}.")
@@ -71,7 +73,7 @@ async def up(
             readiness.worker, working = await stack.enter_async_context(serve_queues(services, nudged, duty))
             parts.append(working)
         if api and listener:
-            app = create_app(services, api.host, nudged, erases=duty == "all")
+            app = await blocking(partial(_api, services, api.host, nudged, erases=duty == "all"))
             parts.append(await stack.enter_async_context(serving(app, listener)))
         readiness.phase = None
         announce(f"Perdure is up at {url_of(listener)}. Ctrl-C stops it." if listener else "The worker is up.")
@@ -80,3 +82,10 @@ async def up(
         announce("Stopping: calls in flight are being let finish. The next worker goes on from here.")
         for part in ended:
             part.result()
+
+
+def _api(services: Services, host: str, nudged: asyncio.Event, *, erases: bool) -> ASGIApp:
+    """It takes most of a second to import, and after a crash the interrupted runs come first."""
+    from perdure.server.app import create_app
+
+    return create_app(services, host, nudged, erases=erases)

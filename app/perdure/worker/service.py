@@ -50,7 +50,7 @@ async def serve_queues(services: Services, nudged: asyncio.Event, duty: Duty = "
 
 
 def _warm(services: Services) -> None:
-    """So that the first event does not wait for NAT to load, and a model that cannot be used is known of at once."""
+    """So that the first event does not wait for an SDK to load, and a model that cannot be used is known of at once."""
     for name in services.settings.llms:
         try:
             services.model(name)

@@ -27,6 +27,7 @@ from perdure.core.waiting import Suspend, may_suspend
 from perdure.store import approvals, fence, journal, runs, teams, waits
 from perdure.store.database import Database
 from perdure.store.journal import Step, StepKey
+from perdure.store.prepared import Prepared
 from perdure.store.schema import ERASED
 from perdure.store.waits import Waiter
 
@@ -40,7 +41,7 @@ LEASE_SECONDS = 5.0
 # before them, and look for themselves only in case that signal was lost.
 UNTOLD_SECONDS = 60.0
 _POLL_SECONDS = 0.2  # How soon a call that cannot suspend notices that another process has settled.
-_AT_CLOSE = select(waits.ANY_WAITS.label("has_waiters"), fence.ERASURES.scalar_subquery().label("erasures"))
+_AT_CLOSE = Prepared(select(waits.ANY_WAITS.label("has_waiters"), fence.ERASURES.scalar_subquery().label("erasures")))
 
 _log = structlog.get_logger()
 
@@ -212,7 +213,7 @@ class Ledger:
                     if not self._database.is_sqlite:
                         teams.lock(connection, reservation.claim.payer.team)
                     payer, seen = reservation.claim.payer, fence.seen()
-                    state_now = connection.execute(_AT_CLOSE, {"team": payer.team, "id": seen and seen.run_id}).one()
+                    state_now = _AT_CLOSE.first(connection, {"team": payer.team, "id": seen and seen.run_id})
                     is_erased = seen is not None and state_now.erasures != seen.erasures
                     reservations.close(connection, reservation, state, cost, ERASED if error and is_erased else error)
                     kept = _record(connection, reservation.claim, step, is_erased) if step else None

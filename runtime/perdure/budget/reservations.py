@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import structlog
-from sqlalchemy import Connection, Row, bindparam, case, func, insert, literal, select, update
+from sqlalchemy import Connection, bindparam, case, func, insert, literal, select, update
 
 from perdure.budget.accounts import MOST_ACCOUNTS, Account, Holder, Payer, Unit, accounts_of, in_force, show
 from perdure.budget.caps import Budget
@@ -23,6 +23,7 @@ from perdure.core.waiting import may_suspend
 from perdure.store import fence, journal, waits
 from perdure.store.database import insert_new
 from perdure.store.journal import Step, StepKey
+from perdure.store.prepared import Prepared
 from perdure.store.tables import attempts, runs, teams, totals
 from perdure.store.teams import lock as lock_team
 
@@ -43,7 +44,7 @@ _log = structlog.get_logger()
 _HELD_UNTIL = func.max(case((attempts.c.state == "held", attempts.c.lease_until), else_=0))
 _EARLIER = select(_HELD_UNTIL).filter_by(run_id=bindparam("run_id"), step=bindparam("step"))
 _STARTS = _EARLIER.with_only_columns(func.count())
-_PAYER = (
+_PAYER = Prepared(
     select(
         teams.c.caps.label("team_caps"),
         runs.c.status,
@@ -61,8 +62,8 @@ _PAYER = (
 )
 _SLOTS = [f"account_{number}" for number in range(MOST_ACCOUNTS)]
 _OURS = (totals.c.team == bindparam("of")) & totals.c.account.in_([bindparam(slot) for slot in _SLOTS])
-_TOTALS = select(totals).where(_OURS)
-_ADD = (
+_TOTALS = Prepared(select(totals).where(_OURS))
+_ADD = Prepared(
     update(totals)
     .where(_OURS)
     .values(
@@ -71,11 +72,13 @@ _ADD = (
         steps=totals.c.steps + bindparam("more_steps"),
     )
 )
-_OPEN = insert(attempts)
-_CLOSE = update(attempts).where(attempts.c.id == bindparam("attempt"), attempts.c.state.in_(list(map(literal, OPEN))))
+_OPEN = Prepared(insert(attempts))
+_CLOSE = Prepared(
+    update(attempts).where(attempts.c.id == bindparam("attempt"), attempts.c.state.in_(list(map(literal, OPEN))))
+)
 # Steps that ran side by side share their seconds: only the time not yet counted is added.
 _FROM = case((runs.c.timed_until > bindparam("began"), runs.c.timed_until), else_=bindparam("began"))
-_TIME = (
+_TIME = Prepared(
     update(runs)
     .where(runs.c.id == bindparam("run"), runs.c.timed_until < bindparam("ended"))
     .values(seconds=runs.c.seconds + bindparam("ended") - _FROM, timed_until=bindparam("ended"))
@@ -143,10 +146,10 @@ def reserve(
     label = claim.step.label if claim.step else None
     asked = {"team": payer.team, "run_id": payer.run_id, "step": label}
     # SQLite's transactions exclude one another anyway, so there the lock serves only to create a new team.
-    found = connection.execute(_PAYER, asked).first() if connection.dialect.name == "sqlite" else None
+    found = _PAYER.first(connection, asked) if connection.dialect.name == "sqlite" else None
     if found is None:
         lock_team(connection, payer.team)
-        found = connection.execute(_PAYER, asked).one()
+        found = _PAYER.first(connection, asked)
     is_first = found.leased_until is None
     if claim.step and not is_first and (step := journal.get(connection, claim.step)):
         return step
@@ -174,7 +177,7 @@ def reserve(
         row |= {"state": "settled", "lease_until": 0, "worker": None}
     else:
         row |= {"state": "held", "lease_until": time.time() + lease.seconds, "worker": lease.worker}
-    connection.execute(_OPEN, {**row, "created_at": moment, **payer.model_dump(), **claim.worst.model_dump()})
+    _OPEN.run(connection, {**row, "created_at": moment, **payer.model_dump(), **claim.worst.model_dump()})
     _add(connection, payer.team, accounts, need)
     if done_since:
         _count_time(connection, reservation)
@@ -185,7 +188,7 @@ def close(connection: Connection, reservation: Reservation, state: State, cost: 
     """Replace the worst case with `cost`, in the day and month that it was reserved in."""
     claim = reservation.claim
     outcome = {"attempt": reservation.id, "state": state, "lease_until": 0, "error": error}
-    if not connection.execute(_CLOSE, outcome | cost.model_dump()).rowcount:
+    if not _CLOSE.run(connection, outcome | cost.model_dump()):
         return  # An earlier try committed, and lost its connection before it heard so.
     if cost != claim.worst:
         change: Amounts = {
@@ -220,11 +223,11 @@ def end_leases(connection: Connection, workers: Collection[str]) -> set[str]:
 
 def used(connection: Connection, team: str, accounts: list[Account]) -> dict[str, Amounts]:
     """What is spent or reserved, for the accounts that have any entry."""
-    rows = connection.execute(_TOTALS, _naming(team, accounts))
+    rows = _TOTALS.rows(connection, _naming(team, accounts))
     return {row.account: {"usd": row.micros, "tokens": row.tokens, "steps": row.steps} for row in rows}
 
 
-def _check_run(run: "Row[*tuple[Any, ...]]", payer: Payer) -> None:
+def _check_run(run: Any, payer: Payer) -> None:
     """A tool that has begun is let finish its calls, whoever has the run by now."""
     if run.status == "cancelled":
         raise RunCancelled("The run was cancelled.")
@@ -235,7 +238,7 @@ def _check_run(run: "Row[*tuple[Any, ...]]", payer: Payer) -> None:
             raise RunCancelled("The run was taken over by another worker.")
 
 
-def _budgets(run: "Row[*tuple[Any, ...]]", claim: Claim, written: dict[Holder, Budget]) -> dict[Holder, Budget]:
+def _budgets(run: Any, claim: Claim, written: dict[Holder, Budget]) -> dict[Holder, Budget]:
     payer = claim.payer
     if claim.kind != "tool" and run.halted:
         raise BudgetError(
@@ -260,9 +263,8 @@ def _short_account(
     """An account that has room for `need` only if live reservations give some back."""
     taken = used(connection, team, accounts)
     unopened = [account.key for account in accounts if account.key not in taken]
-    insert_new(
-        connection, totals, [{"team": team, "account": key, "micros": 0, "tokens": 0, "steps": 0} for key in unopened]
-    )
+    for key in unopened:
+        insert_new(connection, totals, {"team": team, "account": key, "micros": 0, "tokens": 0, "steps": 0})
     short, nearly = [], []
     for account in accounts:
         for unit, amount in need.items():
@@ -304,12 +306,12 @@ def _live(connection: Connection, team: str) -> dict[tuple[str, Unit], int]:
 
 def _add(connection: Connection, team: str, accounts: list[Account], amounts: Amounts) -> None:
     change = {"usd": amounts["usd"], "more_tokens": amounts["tokens"], "more_steps": amounts["steps"]}
-    connection.execute(_ADD, _naming(team, accounts) | change)
+    _ADD.run(connection, _naming(team, accounts) | change)
 
 
 def _count_time(connection: Connection, reservation: Reservation) -> None:
     if (step := reservation.claim.step) and reservation.began:
-        connection.execute(_TIME, {"run": step.run_id, "began": reservation.began, "ended": time.time()})
+        _TIME.run(connection, {"run": step.run_id, "began": reservation.began, "ended": time.time()})
 
 
 def _naming(team: str, accounts: list[Account]) -> dict[str, Any]:

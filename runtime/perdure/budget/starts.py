@@ -5,6 +5,7 @@ import time
 from sqlalchemy import Connection, bindparam, func, select, update
 
 from perdure.store.journal import StepKey
+from perdure.store.prepared import Prepared
 from perdure.store.tables import attempts
 
 _OF_RUN = attempts.c.run_id == bindparam("run")
@@ -14,18 +15,20 @@ _LOST = (
     attempts.c.state == "held",
     attempts.c.lease_until < bindparam("now"),
 )
-_COUNT_LOST = select(func.count()).where(*_LOST)
-_OVERDUE = select(attempts.c.step).where(
-    _OF_RUN,
-    attempts.c.name == bindparam("tool"),
-    attempts.c.state == "overdue",
-    attempts.c.lease_until > bindparam("now"),
+_COUNT_LOST = Prepared(select(func.count().label("lost")).where(*_LOST))
+_OVERDUE = Prepared(
+    select(attempts.c.step).where(
+        _OF_RUN,
+        attempts.c.name == bindparam("tool"),
+        attempts.c.state == "overdue",
+        attempts.c.lease_until > bindparam("now"),
+    )
 )
 
 
 def lost(connection: Connection, key: StepKey, *, by: float) -> int:
     """How many attempts at the step were never closed, and have leases that end before `by`."""
-    return connection.execute(_COUNT_LOST, {"run": key.run_id, "label": key.label, "now": by}).scalar_one()
+    return int(_COUNT_LOST.first(connection, {"run": key.run_id, "label": key.label, "now": by}).lost)
 
 
 def write_off(connection: Connection, key: StepKey) -> None:
@@ -36,7 +39,7 @@ def write_off(connection: Connection, key: StepKey) -> None:
 
 def overdue(connection: Connection, run_id: str, tool: str) -> set[str]:
     """The labels of the run's calls of the tool that are still running after their timeout."""
-    return set(connection.scalars(_OVERDUE, {"run": run_id, "tool": tool, "now": time.time()}))
+    return {row.step for row in _OVERDUE.rows(connection, {"run": run_id, "tool": tool, "now": time.time()})}
 
 
 def tool_steps(connection: Connection, run_id: str) -> set[str]:

@@ -17,13 +17,15 @@ from perdure.core import tracing
 from perdure.core.clock import now
 from perdure.core.errors import DiskFullError, SettingsError
 from perdure.core.settings import ApplicationSettings, Settings, expand
+from perdure.llm.declarations import declared
 from perdure.llm.messages import Usage
 from perdure.llm.model import Model
-from perdure.llm.toolkit import Toolkit
+from perdure.llm.providers import model_for
 from perdure.personas import bindings, versions
 from perdure.personas.persona import Persona
 from perdure.store.database import Database
 from perdure.store.runs import Run
+from perdure.tools.toolkit import Toolkit
 
 if TYPE_CHECKING:
     from perdure.memory.service import Memory
@@ -53,7 +55,7 @@ class Services:
 
     def model(self, name: str) -> tuple[Model, Tariff]:
         def make() -> tuple[Model, Tariff]:
-            model = self.toolkit.model(name)
+            model = model_for(name, declared(name, self.settings.llms))
             client, given = model.client, self.settings.prices.get(name)
             listing = {"provider_id": client.provider_id, "provider_url": client.provider_url}
             return model, tariff(name, client.model_name, given, **listing)

@@ -16,14 +16,20 @@ from perdure.core.names import DEFAULT_TEAM
 from perdure.core.text import suggest
 from perdure.personas.persona import FORMAT, Persona
 from perdure.store import runs, teams
+from perdure.store.prepared import Prepared
 from perdure.store.tables import personas
 
 BORROWED = f"team {DEFAULT_TEAM}"
 BUILT_IN = "built in"
 
 _ALL = select(personas).where(personas.c.team == bindparam("team"), personas.c.name == bindparam("name"))
-_LATEST = _ALL.order_by(personas.c.version.desc()).limit(1)
-_LATEST_TEXT = _LATEST.with_only_columns(cast(personas.c.definition, Text), personas.c.origin, operator_caps.ANY_NAMED)
+_NEWEST = _ALL.order_by(personas.c.version.desc()).limit(1)
+_LATEST = Prepared(_NEWEST)
+_LATEST_TEXT = Prepared(
+    _NEWEST.with_only_columns(
+        cast(personas.c.definition, Text), personas.c.origin, operator_caps.ANY_NAMED.label("any")
+    )
+)
 _ONE = _ALL.where(personas.c.version == bindparam("version"))
 
 
@@ -84,7 +90,7 @@ def borrow(connection: Connection, team: str, name: str) -> None:
 
 
 def latest(connection: Connection, team: str, name: str) -> Version | None:
-    row = connection.execute(_LATEST, {"team": team, "name": name}).first()
+    row = _LATEST.first(connection, {"team": team, "name": name})
     return _version(row) if row else None
 
 
@@ -105,7 +111,7 @@ def get(connection: Connection, team: str, name: str, version: int | None = None
 
 def budget_of(connection: Connection, team: str, name: str) -> Budget:
     """Caps are the one thing that a run does not pin: raising or cutting one applies to runs in flight."""
-    found = connection.execute(_LATEST_TEXT, {"team": team, "name": name}).first()
+    found = _LATEST_TEXT.first(connection, {"team": team, "name": name})
     definition, origin, may_be_set = found or ("{}", None, True)
     budget = operator_caps.budget_in(definition)
     if not may_be_set:

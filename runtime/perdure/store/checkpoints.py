@@ -11,19 +11,22 @@ from perdure.core.errors import NewerFormatError
 from perdure.core.faults import fault_point
 from perdure.store import fence
 from perdure.store.database import Database, insert_new
+from perdure.store.prepared import Prepared
 from perdure.store.tables import checkpoints
 
 FORMAT = 1
 
 M = TypeVar("M", bound=BaseModel)
 
-_GET = select(checkpoints.c.format, checkpoints.c.value).where(
-    checkpoints.c.run_id == bindparam("run_id"), checkpoints.c.name == bindparam("name")
+_GET = Prepared(
+    select(checkpoints.c.format, checkpoints.c.value).where(
+        checkpoints.c.run_id == bindparam("run_id"), checkpoints.c.name == bindparam("name")
+    )
 )
 
 
 def get(connection: Connection, run_id: str, name: str, kind: type[M]) -> M | None:
-    row = connection.execute(_GET, {"run_id": run_id, "name": name}).first()
+    row = _GET.first(connection, {"run_id": run_id, "name": name})
     if row is None:
         return None
     if row.format > FORMAT:

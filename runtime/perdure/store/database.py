@@ -6,15 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import URL, Connection, Executable, Table, create_engine, event, exc, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from perdure.core.errors import DiskFullError, OutageError, SettingsError, UnavailableError
 from perdure.store.migrate import migrate
-
-Values = Mapping[str, Any]
+from perdure.store.prepared import Prepared, Values
 
 CONNECTIONS = 8
 _POSTGRESQL = ("postgres", "postgresql", "postgresql+psycopg")
@@ -122,6 +120,8 @@ def insert_new(connection: Connection, table: Table, rows: Values | Sequence[Val
     """Insert the rows whose keys are not there yet, and return how many those were."""
     if not rows:
         return 0
+    if isinstance(rows, Mapping):
+        return _insert_one(connection.dialect.name, table).run(connection, rows)
     return len(connection.execute(_insert_new(connection.dialect.name, table), rows).all())
 
 
@@ -133,7 +133,7 @@ def upsert(connection: Connection, table: Table, row: Values) -> None:
     if changes:
         connection.execute(statement.on_conflict_do_update(index_elements=key, set_=changes), row)
     else:
-        insert_new(connection, table, row)
+        insert_new(connection, table, [row])
 
 
 def _insert(dialect: str, table: Table) -> sqlite.Insert | postgresql.Insert:
@@ -144,6 +144,11 @@ def _insert(dialect: str, table: Table) -> sqlite.Insert | postgresql.Insert:
 def _insert_new(dialect: str, table: Table) -> Executable:
     """Building a statement, and the key to its compiled form, takes longer than running it."""
     return _insert(dialect, table).on_conflict_do_nothing().returning(*table.primary_key)
+
+
+@cache
+def _insert_one(dialect: str, table: Table) -> Prepared:
+    return Prepared(_insert(dialect, table).on_conflict_do_nothing())
 
 
 def _url(location: str | Path) -> URL:

@@ -10,10 +10,12 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, select
 
 from perdure.core.errors import UnavailableError
+from perdure.store.prepared import Prepared
 from perdure.store.tables import runs
 
 _seen: ContextVar["Seen | None"] = ContextVar("erasures_seen", default=None)
 ERASURES = select(runs.c.erasures).where(runs.c.id == bindparam("id")).with_for_update(key_share=True)
+_ERASURES = Prepared(ERASURES)
 
 
 class ErasedError(UnavailableError):
@@ -43,7 +45,7 @@ def seen() -> Seen | None:
 def is_broken(connection: Connection) -> bool:
     """In a transaction, a false answer holds until its end."""
     noted = _seen.get()
-    return noted is not None and connection.scalar(ERASURES, {"id": noted.run_id}) != noted.erasures
+    return noted is not None and _ERASURES.rows(connection, {"id": noted.run_id}) != [(noted.erasures,)]
 
 
 def check(connection: Connection) -> None:

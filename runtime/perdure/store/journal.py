@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, select
 from perdure.core.clock import now
 from perdure.core.model import Frozen
 from perdure.store.database import insert_new
+from perdure.store.prepared import Prepared
 from perdure.store.schema import ERASED
 from perdure.store.tables import steps
 
@@ -39,11 +40,11 @@ class Step(Frozen):
 
 _STAGE = select(steps).where(steps.c.run_id == bindparam("run_id"), steps.c.stage == bindparam("stage"))
 _TURN = _STAGE.where(steps.c.turn == bindparam("turn"))
-_TOOL_CALLS = _STAGE.where(steps.c.call != MODEL_CALL, steps.c.name == bindparam("name")).order_by(
-    steps.c.turn, steps.c.call
+_TOOL_CALLS = Prepared(
+    _STAGE.where(steps.c.call != MODEL_CALL, steps.c.name == bindparam("name")).order_by(steps.c.turn, steps.c.call)
 )
 _GET = _TURN.where(steps.c.call == bindparam("call"))
-_LAST = _STAGE.where(steps.c.call == MODEL_CALL).order_by(steps.c.turn.desc()).limit(1)
+_LAST = Prepared(_STAGE.where(steps.c.call == MODEL_CALL).order_by(steps.c.turn.desc()).limit(1))
 
 
 def get(connection: Connection, key: StepKey) -> Step | None:
@@ -60,7 +61,7 @@ def record(connection: Connection, step: Step) -> Step:
 
 def tool_calls(connection: Connection, run_id: str, stage: str, name: str) -> list[Step]:
     """The stage's finished calls of one tool, in order."""
-    return [_step(row) for row in connection.execute(_TOOL_CALLS, {"run_id": run_id, "stage": stage, "name": name})]
+    return [_step(row) for row in _TOOL_CALLS.rows(connection, {"run_id": run_id, "stage": stage, "name": name})]
 
 
 def of_turn(connection: Connection, key: StepKey) -> dict[int, Step]:
@@ -80,7 +81,7 @@ def discard(connection: Connection, key: StepKey) -> None:
 
 
 def last_model_call(connection: Connection, run_id: str, stage: str) -> Step | None:
-    row = connection.execute(_LAST, {"run_id": run_id, "stage": stage}).first()
+    row = _LAST.first(connection, {"run_id": run_id, "stage": stage})
     return _step(row) if row else None
 
 

@@ -14,6 +14,7 @@ from perdure.core.errors import InputError, NotFoundError, Pause
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM, MAIN_BRANCH
 from perdure.store import fence, rows, teams
+from perdure.store.prepared import Prepared
 from perdure.store.schema import begins_with
 from perdure.store.tables import pruned_runs, runs
 
@@ -110,8 +111,13 @@ class Run(Frozen):
         return {each.persona: each.version for each in pinned if each.persona and each.version}
 
 
-_GET = select(runs).where(runs.c.id == bindparam("id"))
-_LOCK = _GET.with_for_update(key_share=True)
+_BY_ID = select(runs).where(runs.c.id == bindparam("id"))
+_GET = Prepared(_BY_ID)
+_LOCK = Prepared(_BY_ID.with_for_update(key_share=True))
+_CREATE = Prepared(insert(runs))
+_THIS = update(runs).where(runs.c.id == bindparam("this"))
+_CHANGE = Prepared(_THIS)
+_CHANGE_IF = Prepared(_THIS.where(runs.c.generation == bindparam("driver"), runs.c.status == bindparam("was")))
 _WAITING = select(runs).where(runs.c.status.in_(("paused", "failed")), runs.c.wake_at.is_not(None))
 
 
@@ -119,25 +125,23 @@ def create(connection: Connection, run: Run) -> Run:
     teams.lock(connection, run.team)
     with tracing.span("run", run_id=run.id, team=run.team, agent=run.agent, pipeline=run.pipeline):
         run = run.model_copy(update={"request": run.request.model_copy(update={"traceparent": tracing.traceparent()})})
-    connection.execute(
-        insert(runs), run.model_dump() | run.model_dump(mode="json", include={"stages", "delegates", "request"})
-    )
+    _CREATE.run(connection, run.model_dump() | run.model_dump(mode="json", include={"stages", "delegates", "request"}))
     return run
 
 
 def get(connection: Connection, run_id: str) -> Run:
     try:
-        row = connection.execute(_GET, {"id": run_id}).first()
+        row = _GET.first(connection, {"id": run_id})
         if row is None:
             raise NotFoundError(f"There is no run {run_id!r}. `perdure runs list` shows their ids.")
-        return Run(**row._mapping)
+        return Run(**row._asdict())
     except rows.INVALID:
         raise InputError(f"The row of run {run_id} is invalid. Correct it in the table `runs`, or delete it.") from None
 
 
 def lock(connection: Connection, run_id: str) -> Run:
     """The run, which nothing else can change until this transaction ends. Waking one does not take the team's lock."""
-    return Run(**connection.execute(_LOCK, {"id": run_id}).one()._mapping)
+    return Run(**_LOCK.first(connection, {"id": run_id})._asdict())
 
 
 def find(connection: Connection, prefix: str, team: str | None = None) -> Run:
@@ -173,7 +177,7 @@ def listing(
 
 
 def change(connection: Connection, run_id: str, **values: Any) -> None:
-    connection.execute(update(runs).where(runs.c.id == run_id).values(updated_at=now(), **values))
+    _CHANGE.run(connection, {"this": run_id, "updated_at": now(), **values})
 
 
 def set_output(connection: Connection, run_id: str, output: Any) -> None:
@@ -183,8 +187,8 @@ def set_output(connection: Connection, run_id: str, output: Any) -> None:
 
 def change_if(connection: Connection, run: Run, **values: Any) -> bool:
     """Change the run unless it has been ended or resumed since it was read."""
-    same = update(runs).filter_by(id=run.id, generation=run.generation, status=run.status)
-    return connection.execute(same.values(updated_at=now(), **values)).rowcount == 1
+    same = {"this": run.id, "driver": run.generation, "was": run.status}
+    return _CHANGE_IF.run(connection, {**same, "updated_at": now(), **values}) == 1
 
 
 def note_delay(connection: Connection, run_id: str, reason: str) -> None:

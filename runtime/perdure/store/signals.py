@@ -3,9 +3,10 @@
 from sqlalchemy import Connection, bindparam, insert, select
 
 from perdure.core.clock import now
+from perdure.store.prepared import Prepared
 from perdure.store.tables import signals
 
-_OF_RUN = select(signals.c.text).where(signals.c.run_id == bindparam("run_id")).order_by(signals.c.id)
+_OF_RUN = Prepared(select(signals.c.text).where(signals.c.run_id == bindparam("run_id")).order_by(signals.c.id))
 
 
 def send(connection: Connection, run_id: str, text: str) -> None:
@@ -13,4 +14,4 @@ def send(connection: Connection, run_id: str, text: str) -> None:
 
 
 def of_run(connection: Connection, run_id: str) -> list[str]:
-    return list(connection.scalars(_OF_RUN, {"run_id": run_id}))
+    return [row.text for row in _OF_RUN.rows(connection, {"run_id": run_id})]

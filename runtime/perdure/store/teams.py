@@ -8,10 +8,11 @@ from perdure.core.clock import now
 from perdure.core.model import Frozen
 from perdure.core.names import check_name
 from perdure.store.database import insert_new
+from perdure.store.prepared import Prepared
 from perdure.store.tables import teams
 
 _GET = select(teams.c.id, teams.c.caps).where(teams.c.id == bindparam("team"))
-_LOCK = _GET.with_for_update(key_share=True)
+_LOCK = Prepared(_GET.with_for_update(key_share=True))
 
 
 class Team(Frozen):
@@ -26,8 +27,8 @@ def get(connection: Connection, team: str) -> Team:
 
 def lock(connection: Connection, team: str) -> Team:
     """Make this the only transaction that decides anything for the team, until it ends."""
-    if row := connection.execute(_LOCK, {"team": team}).first():
-        return Team(**row._mapping)
+    if row := _LOCK.first(connection, {"team": team}):
+        return Team(**row._asdict())
     insert_new(connection, teams, {**Team(id=check_name(team, "team")).model_dump(), "created_at": now()})
     return lock(connection, team)
 

@@ -8,9 +8,11 @@ from sqlalchemy import Connection, bindparam, delete, select, update
 
 from perdure.core.clock import now
 from perdure.store.database import Database, insert_new
+from perdure.store.prepared import Prepared
 from perdure.store.tables import runs, waits
 
 ANY_WAITS = select(waits.c.run_id).where(waits.c.team == bindparam("team"), waits.c.topic.is_not(None)).exists()
+_CLEAR = Prepared(delete(waits).where(waits.c.run_id == bindparam("run")))
 
 
 class Waiter(NamedTuple):
@@ -64,7 +66,7 @@ def awaiting_event(connection: Connection, team: str, kind: str, subject: str | 
 
 
 def clear(connection: Connection, run_id: str) -> None:
-    connection.execute(delete(waits).filter_by(run_id=run_id))
+    _CLEAR.run(connection, {"run": run_id})
 
 
 def end_cancelled(database: Database) -> set[Waiter]:

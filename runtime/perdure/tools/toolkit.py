@@ -1,4 +1,4 @@
-"""Resolves the `llms` and `functions` of the settings through the NeMo Agent Toolkit."""
+"""Resolves the `functions` of the settings through the NeMo Agent Toolkit."""
 
 import asyncio
 import threading
@@ -12,7 +12,6 @@ from perdure.core.errors import SettingsError
 from perdure.core.settings import Settings, expand
 from perdure.core.text import suggest
 from perdure.core.yamlfile import explain_all
-from perdure.llm.model import Model
 
 T = TypeVar("T")
 
@@ -23,17 +22,9 @@ class Toolkit:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._lock = threading.RLock()
-        self._models: dict[str, Model] = {}
         self._functions: dict[str, Any] = {}
         self._builders: dict[str, Any] = {}  # A function lives only as long as its builder.
-        self._started: tuple[asyncio.AbstractEventLoop, Any] | None = None
-
-    def model(self, name: str) -> Model:
-        if name not in self._models:
-            with self._lock:
-                if name not in self._models:
-                    self._models[name] = self._build_model(name)
-        return self._models[name]
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     def function(self, name: str) -> Any:
         """A NAT `Function`."""
@@ -44,37 +35,7 @@ class Toolkit:
 
     def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine on the loop that NAT's components live on."""
-        return asyncio.run_coroutine_threadsafe(coroutine, self._start()[0]).result()
-
-    def _build_model(self, name: str) -> Model:
-        if name not in self._settings.llms:
-            raise SettingsError(
-                f"No model is declared as `{name}`. Add it under `llms` in perdure.yaml (`perdure init` writes an "
-                f"example). {suggest(name, self._settings.llms) if self._settings.llms else ''}".rstrip()
-            )
-        builder = self._start()[1]
-        from nat.cli.type_registry import GlobalTypeRegistry
-
-        from perdure.llm.nat_clients import EXTRA_KEYS, WRAPPER_TYPE
-
-        config = _config(
-            f"llms.{name}", self._settings.llms[name], GlobalTypeRegistry.get().get_registered_llm_providers()
-        )
-        for key in set(config.model_extra or {}) - EXTRA_KEYS:
-            known = EXTRA_KEYS | set(type(config).model_fields)
-            raise SettingsError(f"`llms.{name}.{key}` is not a known key. {suggest(key, known)}")
-
-        async def build() -> Any:
-            if name not in builder._llms:  # Still there if its client was refused before.
-                await builder.add_llm(name, config)
-            return await builder.get_llm(name, wrapper_type=WRAPPER_TYPE)
-
-        try:
-            client = self.wait(build())
-        except KeyError:
-            raise SettingsError(f"`llms.{name}`: use the `_type` openai, nim or aws_bedrock.") from None
-        features = {key: getattr(config, key, True) not in (False, "false") for key in ("native_tools", "json_schema")}
-        return Model(name, client, **features)
+        return asyncio.run_coroutine_threadsafe(coroutine, self._start()).result()
 
     def _build_function(self, name: str) -> Any:
         self._start()
@@ -102,18 +63,16 @@ class Toolkit:
                 "since its calls to a model would escape the budget."
             ) from None
 
-    def _start(self) -> tuple[asyncio.AbstractEventLoop, Any]:
+    def _start(self) -> asyncio.AbstractEventLoop:
         with self._lock:
-            if self._started is None:
+            if self._loop is None:
                 with warnings.catch_warnings(record=True):  # Its dependencies warn of deprecations as they load.
-                    from nat.builder.workflow_builder import WorkflowBuilder
+                    import nat.builder.workflow_builder
+                    import nat.runtime.loader  # noqa: F401
 
-                    import perdure.llm.nat_clients  # noqa: F401
-
-                loop = asyncio.new_event_loop()
-                threading.Thread(target=loop.run_forever, name="nat", daemon=True).start()
-                self._started = loop, asyncio.run_coroutine_threadsafe(WorkflowBuilder().__aenter__(), loop).result()
-            return self._started
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=self._loop.run_forever, name="nat", daemon=True).start()
+            return self._loop
 
 
 def _config(where: str, declared: dict[str, Any], registered: list[Any]) -> Any:
