@@ -1,5 +1,6 @@
 """Ten runs lose their process to SIGKILL during their sixth model call. They are moving when each has sent it anew."""
 
+import statistics
 import time
 from collections.abc import Callable
 from functools import partial
@@ -11,10 +12,9 @@ from tests.support.command import wait_for
 from tests.support.postgres import Postgres, find_binaries
 from tests.support.scripted_model import Asked, Say, ScriptedModel, call
 
-RUNS, INTERRUPTED = 10, 6
+RUNS, INTERRUPTED, ROUNDS = 10, 6, 5
 # Longer than any contestant's own timeout for noticing a dead worker.
 PATIENCE_SECONDS = 60
-PEERS = ("langgraph", "dbos", "pydantic_ai")
 
 
 def _holding(model: ScriptedModel, script: Callable[[Asked], Say]) -> None:
@@ -79,13 +79,16 @@ def _perdure(**cluster: str) -> tuple[float, int]:
 
 
 def measure() -> dict[str, float]:
-    found: dict[str, float] = dict(zip(("resume_seconds", "perdure_paid_twice"), _perdure(), strict=True))
+    """Perdure and DBOS are close, so they alternate, and each has its median."""
+    ours = ("resume_seconds", "perdure_paid_twice")
+    rounds = [dict(zip(ours, _perdure(), strict=True)) | _peer("dbos") for _ in range(ROUNDS)]
+    found = {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
     if find_binaries():
         with arena() as ring, Postgres(fsync="on") as postgres:
             cluster = {"PERDURE_DATABASE_URL": postgres.create_database(), "PERDURE_TEMPORAL_ADDRESS": ring.address}
             found["failover_seconds"], found["failover_paid_twice"] = _perdure(**cluster)
     else:
         print("No PostgreSQL was found, so failover_seconds is left out.")
-    for name in PEERS:
+    for name in ("langgraph", "pydantic_ai"):
         found |= _peer(name)
     return found | {"resume_vs_dbos": found["resume_seconds"] / found["dbos_resume_seconds"]}

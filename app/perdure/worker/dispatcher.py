@@ -66,6 +66,7 @@ class Dispatcher:
         self._signalled: dict[tuple[str, str], tuple[int, float]] = {}
         self._begun: set[tuple[str, int]] = set()
         self._is_starting = True
+        self.has_resumed = False
 
     async def run(self) -> None:
         await asyncio.gather(
@@ -85,9 +86,11 @@ class Dispatcher:
                 self._signalled[key] = heard, time.monotonic()
 
     async def adopt_runs(self) -> None:
-        for run in await blocking(self._adopt):
+        adopted = await blocking(self._adopt)
+        for run in adopted:
+            self.has_resumed = True
             _log.info("resumed", run_id=run.id)
-            await self._worker.start(run)
+        await asyncio.gather(*map(self._worker.start, adopted))
 
     async def begin_stalled_runs(self) -> None:
         """An overloaded server can take minutes between creating a child workflow and running it."""

@@ -17,6 +17,8 @@ from perdure.worker.maintenance import MaintenanceScheduler
 from perdure.worker.runner import Worker, blocking, start_worker
 
 DELIVERY_SECONDS = 0.5
+# How long runs that were interrupted have the process to themselves, before it goes on to load the HTTP API.
+HEAD_START_SECONDS = 0.5
 
 _QUEUES = {"runs": [SHARED_QUEUE], "maintenance": [MAINTENANCE_QUEUE], "all": [SHARED_QUEUE, MAINTENANCE_QUEUE]}
 
@@ -36,12 +38,15 @@ async def serve_queues(services: Services, nudged: asyncio.Event, duty: Duty = "
     warming = asyncio.create_task(blocking(lambda: _warm(services) if SHARED_QUEUE in queues else None))
     deliverer = Deliverer(services.database)
     async with start_worker(services, *queues) as worker:
-        await warming
+        dispatcher = Dispatcher(worker, nudged)
         duties = [MaintenanceScheduler(worker).run()] if MAINTENANCE_QUEUE in queues else []
         if SHARED_QUEUE in queues:
-            duties += [Dispatcher(worker, nudged).run(), every(DELIVERY_SECONDS, deliverer.deliver)]
+            duties += [dispatcher.run(), every(DELIVERY_SECONDS, deliverer.deliver)]
         working: asyncio.Task[object] = asyncio.create_task(worker.guarded(asyncio.gather(*duties)))
         try:
+            await warming
+            if dispatcher.has_resumed:
+                await asyncio.sleep(HEAD_START_SECONDS)
             yield Service(worker, working)
         finally:
             services.ledger.stop()
