@@ -11,7 +11,7 @@ export AWS_EC2_METADATA_DISABLED := true
 export HF_HUB_DISABLE_TELEMETRY := 1
 export NAT_TELEMETRY_ENABLED := false
 
-.PHONY: demo install tools compiled test test-deploy test-llm chaos chaos-short fuzz lint bench eval reference histories
+.PHONY: demo install tools compiled test test-slow test-all test-deploy test-llm chaos chaos-short fuzz lint bench eval reference histories
 
 demo: install
 	$(BIN)/perdure demo
@@ -25,7 +25,12 @@ compiled: $(VENV)/.has-dev
 	$(BIN)/python -m compileall -q app applications workflows activities runtime
 
 test: compiled
-	$(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/deploy
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/deploy -m "not slow and not llm"
+
+test-slow: compiled
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/deploy -m "slow and not llm"
+
+test-all: test test-slow
 
 test-deploy: compiled tools
 	$(BIN)/pytest --numprocesses 2 tests/deploy
@@ -61,7 +66,7 @@ reference: $(VENV)/.has-dev
 	$(BIN)/python -m tests.support.reference
 
 histories: $(VENV)/.has-dev
-	$(BIN)/python -m tests.histories.record
+	$(BIN)/python -m tests.workflows.record
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

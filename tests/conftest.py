@@ -14,8 +14,10 @@ from perdure.equity.fiction import NEW_FILING_DAY, write_fictional_edgar
 from perdure.store.database import Database
 from perdure.worker.embedded import EmbeddedServer
 from tests.support.command import QuickPerdure
+from tests.support.missing import missing
 from tests.support.postgres import MISSING, Postgres, find_binaries
 from tests.support.scripted_model import ScriptedModel
+from tests.support.shared import EDGAR
 from tests.support.stores import settings_for
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NAT_TELEMETRY_ENABLED="false", HF_HUB_DISABLE_TELEMETRY="1")
@@ -28,6 +30,23 @@ gc.set_threshold(100_000, 5, 5)  # As the command does.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+pytest_plugins = ["tests.support.memories"]
+# Each of these starts processes of Perdure's, or PostgreSQL.
+SLOW_FIXTURES = {"perdure", "standalone", "command", "postgres"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = list(item.callspec.params.values()) if hasattr(item, "callspec") else []
+        if SLOW_FIXTURES.intersection(item.fixturenames) or "postgres" in parameters or "pgvector" in parameters:
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("needs_shared") and not EDGAR.is_dir():
+        missing(f"It reads real filings from {EDGAR}, which is not there.")
 
 
 @pytest.fixture
@@ -47,8 +66,7 @@ def postgres():
     """One real PostgreSQL with pgvector. A test that restarts it must leave it running."""
     has_driver = all(map(importlib.util.find_spec, ("psycopg", "pgvector")))
     if not (has_driver and find_binaries()):
-        absent = pytest.fail if os.environ.get("CI_REQUIRE_TOOLS") else pytest.skip
-        absent(MISSING if has_driver else "The extra `postgres` is not installed.")
+        missing(MISSING if has_driver else "The extra `postgres` is not installed.")
     with Postgres() as server:
         yield server
 

@@ -6,8 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 import yaml
+
+from tests.support.missing import missing
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy" / "helm" / "perdure"
@@ -19,8 +20,7 @@ def tool(name, *words, ok=True, **options):
     folders = [Path(sys.executable).parent, *os.get_exec_path(), ROOT / ".venv" / "tools" / "bin"]
     program = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if program is None:
-        absent = pytest.fail if os.environ.get("CI_REQUIRE_TOOLS") else pytest.skip
-        absent(f"{name} is not on PATH or in .venv/tools/bin.")
+        missing(f"{name} is not on PATH or in .venv/tools/bin.")
     ran = subprocess.run([program, *map(str, words)], cwd=ROOT, capture_output=True, text=True, **options)
     assert (ran.returncode == 0) == ok, ran.stdout + ran.stderr
     return ran.stdout if ok else ran.stdout + ran.stderr

@@ -15,9 +15,9 @@ from perdure.memory.record import Draft, Scope
 from perdure.memory.stats import stats_of
 from perdure.store import teams
 from perdure.store.journal import Step, StepKey
-from tests.memory.conftest import S3, on_each_store
 from tests.memory.test_service import ALL, ANN, TEAM, found, listed, say, year
 from tests.support.episodes import consolidate, episodes
+from tests.support.memories import S3, on_each_store
 
 NOW = datetime(2024, 7, 30, tzinfo=UTC)
 EVENTS = ("The Ohio plant flooded, at a cost of $4.5 million.", "Bo Park became the chief.", "A strike began in May.")

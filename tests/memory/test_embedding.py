@@ -9,7 +9,7 @@ from perdure.core import waiting
 from perdure.core.errors import OutOfCreditError, RunError, SettingsError, UnavailableError
 from perdure.memory.minilm import MiniLM
 from perdure.memory.record import Draft, Filter, Scope
-from tests.memory.conftest import S3
+from tests.support.memories import S3
 
 TEAM = Scope()
 HOSTED = {"_type": "perdure_memory", "embedder": "e"}

@@ -12,7 +12,7 @@ from perdure.memory import routing
 from perdure.memory.migration import backfill, verify
 from perdure.memory.record import Draft, Scope
 from perdure.memory.transfer import every_record
-from tests.memory.conftest import PGVECTOR, S3
+from tests.support.memories import PGVECTOR, S3
 from tests.support.stores import on_both
 
 TEAM = Scope()

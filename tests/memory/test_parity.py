@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from perdure.memory.record import Draft, Filter, Scope
-from tests.memory.conftest import BACKENDS
+from tests.support.memories import BACKENDS
 
 # Names that differ only in ways that SQL, LIKE or a careless join would ignore.
 TEAMS, USERS, AGENTS = ["a", "A", "a%"], [None, "x", "X", "team"], [None, "x", "user:x"]

@@ -8,7 +8,7 @@ from perdure.core.errors import SettingsError
 from perdure.memory import pgvector
 from perdure.memory.record import Draft, Filter, Scope
 from perdure.store.database import Database
-from tests.memory.conftest import PGVECTOR
+from tests.support.memories import PGVECTOR
 from tests.support.stores import on_postgres
 
 TEAM = Scope()

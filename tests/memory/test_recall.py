@@ -2,8 +2,8 @@
 
 from perdure.memory import corrections, selection
 from perdure.memory.record import Draft, Filter, Retention
-from tests.memory.conftest import on_each_store
 from tests.memory.test_service import ALL, TEAM, found, listed, say, year
+from tests.support.memories import on_each_store
 
 
 def by_text(memory, query, **options):

@@ -12,8 +12,8 @@ from perdure.memory.record import Draft, Filter, Scope
 from perdure.memory.s3 import backend
 from perdure.memory.s3.bucket import Bucket
 from perdure.memory.transfer import every_record
-from tests.memory.conftest import S3
 from tests.support.json_server import aws_environment
+from tests.support.memories import S3
 
 TEAM = Scope()
 NAMES = {"vectorBucketName": S3["bucket"], "indexName": S3["index"]}

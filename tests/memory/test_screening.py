@@ -1,8 +1,8 @@
 import pytest
 
 from perdure.memory.screening import REDACTED, redact, suspicion
-from tests.memory.conftest import on_each_store
 from tests.memory.test_service import ALL, TEAM, listed, say
+from tests.support.memories import on_each_store
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,9 @@ from perdure.personas.persona import Persona
 from perdure.store import runs, teams
 from perdure.store.runs import Request, Run
 from perdure.tools.functions import ToolContext
-from tests.memory.conftest import S3
+from tests.erasure.test_forgetting import SECRET, files_holding
 from tests.memory.test_consolidation import EVENTS
-from tests.memory.test_erasure import SECRET, files_holding
+from tests.support.memories import S3
 from tests.support.scripted_model import call
 
 KILLED = -signal.SIGKILL

@@ -7,4 +7,4 @@ import pytest
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 EDGAR = SHARED / "edgar"
 
-needs_shared = pytest.mark.skipif(not EDGAR.is_dir(), reason="the real filings are not in ../shared")
+needs_shared = pytest.mark.needs_shared

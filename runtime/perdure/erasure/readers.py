@@ -12,8 +12,8 @@ from sqlalchemy import Connection, Row, delete, select
 from perdure.engine import state
 from perdure.erasure import tables
 from perdure.erasure.cutting import Copies, Cutter, Shown, lines_in
-from perdure.store import approvals as asking
 from perdure.store import journal, signals
+from perdure.store.approvals import withdraw
 from perdure.store.runs import Run
 from perdure.store.tables import approvals, checkpoints, notes, steps
 
@@ -73,7 +73,7 @@ def cut_run(connection: Connection, run: Run, shown: Collection[Shown], intact: 
     }
     # They are no longer what a person was asked about.
     outdated = [approval.id for approval, values in changed[approvals.name] if "detail" in values]
-    return Cut(cutter, changed, sum(asking.withdraw(connection, run.id, id=each) for each in outdated))
+    return Cut(cutter, changed, sum(withdraw(connection, run.id, id=each) for each in outdated))
 
 
 def drop_place(connection: Connection, run_id: str, place: str) -> None:

@@ -13,7 +13,7 @@ from perdure.store.workers import MAINTENANCE_QUEUE, SHARED_QUEUE
 from perdure.worker.runner import WORKFLOW_RUNNER, workflows_of
 
 WORKFLOWS = [*workflows_of(SHARED_QUEUE), *workflows_of(MAINTENANCE_QUEUE)]
-RECORDED = sorted(Path(__file__).parent.glob("*.json"))
+RECORDED = sorted(Path(__file__).with_name("histories").glob("*.json"))
 
 
 async def replay(path):

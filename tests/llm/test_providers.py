@@ -8,7 +8,7 @@ import pytest
 from botocore.validate import ParamValidator
 
 from perdure.api import InputError, MemoryPolicy
-from tests.api.test_loop import echo, persona
+from tests.engine.test_loop import echo, persona
 from tests.support.scripted_model import TEN_CENTS, Raw, Refuse, Say, Trickle, call, converse_reply
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import event
 from perdure.api import Persona
 from perdure.core.errors import OutageError
 from perdure.engine import loop
-from tests.api.test_loop import persona
+from tests.engine.test_loop import persona
 from tests.support.s3vectors_server import S3VectorsServer
 from tests.support.scripted_model import Refuse
 

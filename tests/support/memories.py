@@ -1,3 +1,5 @@
+"""Fixtures: a memory on each back end, and the servers that those need."""
+
 import os
 import uuid
 from contextlib import closing

@@ -13,7 +13,7 @@ from perdure.engine.services import Services
 from perdure.erasure import forgetting
 from perdure.erasure.target import Target
 from perdure.memory.record import Draft, Scope
-from tests.memory.test_erasure import SECRET, holders, new_run
+from tests.erasure.test_forgetting import SECRET, holders, new_run
 from tests.support.scripted_model import TEN_CENTS, call
 from tests.support.stores import settings_for
 

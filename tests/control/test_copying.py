@@ -17,8 +17,8 @@ from perdure.memory.record import Draft, Scope
 from perdure.store import signals
 from perdure.store.database import Database, insert_new
 from perdure.store.schema import metadata
-from tests.memory.test_erasure import new_run, plant
-from tests.store.test_backups import interrupt_a_run
+from tests.control.test_backups import interrupt_a_run
+from tests.erasure.test_forgetting import new_run, plant
 from tests.support.stores import settings_for
 
 

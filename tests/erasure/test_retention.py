@@ -22,7 +22,7 @@ from perdure.store.agent_tables import events as stored_events
 from perdure.store.agent_tables import wakeups
 from perdure.store.journal import Step, StepKey
 from perdure.store.runs import Request, Run
-from tests.memory.conftest import PGVECTOR, S3
+from tests.support.memories import PGVECTOR, S3
 from tests.support.s3vectors_server import S3VectorsServer
 from tests.support.stores import on_both
 

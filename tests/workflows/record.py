@@ -15,7 +15,7 @@ from perdure.worker.embedded import EmbeddedServer
 from tests.support.command import Perdure, wait_for
 from tests.support.scripted_model import Say, ScriptedModel, call
 
-FOLDER = Path(__file__).parent
+FOLDER = Path(__file__).with_name("histories")
 
 
 def script(asked):

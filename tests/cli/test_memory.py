@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from perdure.cli.main import app, global_options_first
 from perdure.core.errors import InputError
-from tests.memory.conftest import S3
+from tests.support.memories import S3
 
 LINES = [
     {"id": "old", "text": "Target is $100.", "team": "desk", "subject": "target", "time": "2024-01-05"},

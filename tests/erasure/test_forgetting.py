@@ -20,10 +20,10 @@ from perdure.memory.record import Draft
 from perdure.store import notes, runs
 from perdure.store.runs import Request, Run
 from perdure.store.schema import Instant, metadata, ownership_of
-from tests.memory.conftest import PGVECTOR, S3
 from tests.memory.test_consolidation import NOW
 from tests.memory.test_service import ALL, ANN, BOB, TEAM, listed, say, year
 from tests.support.episodes import consolidate
+from tests.support.memories import PGVECTOR, S3
 from tests.support.stores import settings_for
 
 SECRET = 'Ann’s "Zanzibar" stake is held through Quillfeather Trust.'
