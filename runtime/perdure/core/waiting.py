@@ -39,7 +39,7 @@ def backoff(failures: int, *, first: float, longest: float) -> float:
     """
     state = tenacity.RetryCallState(tenacity.Retrying(), None, (), {})
     state.attempt_number = failures
-    return tenacity.wait_exponential_jitter(multiplier=first, max=longest, jitter=first / 2)(state)
+    return tenacity.wait_exponential_jitter(first, max=longest, jitter=first / 2)(state)
 
 
 def retry_after(header: str | None) -> float | None:
