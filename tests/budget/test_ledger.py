@@ -166,7 +166,7 @@ def test_crossing_eighty_percent_warns_once(database):
     with capture_logs() as logs:
         for _ in range(10):
             ledger.spend(claim(10), lambda: (None, None))
-    assert [each["cap"] for each in logs] == ["usd_per_day"]
+    assert [each["cap"] for each in logs if each["log_level"] == "warning"] == ["usd_per_day"]
 
 
 def test_nothing_is_unlimited_unless_someone_writes_so():

@@ -7,6 +7,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tests.support import reference
 
 ROOT = Path(__file__).parents[2]
@@ -33,6 +35,7 @@ def test_help_imports_nothing_heavy():
     assert not {"temporalio", "sqlalchemy", "pydantic", "numpy", "nat", "boto3", "httpx"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_and_works_away_from_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

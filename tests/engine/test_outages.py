@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 
+import pytest
 from sqlalchemy import event
 
 from perdure.api import Persona
@@ -11,6 +12,8 @@ from perdure.engine import loop
 from tests.engine.test_loop import persona
 from tests.support.s3vectors_server import S3VectorsServer
 from tests.support.scripted_model import Refuse
+
+pytestmark = pytest.mark.slow
 
 
 async def test_a_paid_result_is_held_until_the_store_is_back(open_client, model):

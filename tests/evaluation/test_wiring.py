@@ -11,7 +11,11 @@ from perdure.core.errors import RunError
 from tests.support.scripted_model import Refuse, ScriptedModel
 from tests.support.shared import EDGAR, needs_shared
 
-pytestmark = [needs_shared, pytest.mark.skipif(not find_spec("mem0"), reason="the eval extra is not installed")]
+pytestmark = [
+    pytest.mark.slow,
+    needs_shared,
+    pytest.mark.skipif(not find_spec("mem0"), reason="the eval extra is not installed"),
+]
 
 
 def test_nat_scores_a_replay_and_keeps_the_key_out_of_its_files(tmp_path, monkeypatch):

@@ -51,6 +51,7 @@ def test_a_seed_repeats_and_a_failing_input_is_saved(tmp_path):
         int(next(tmp_path.iterdir()).read_bytes())
 
 
+@pytest.mark.slow
 def test_no_parser_fails_on_a_quick_pass():
     command = [sys.executable, "-m", "tests.fuzz", "--quick", "--cases", "10"]
     run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)

@@ -138,6 +138,7 @@ async def test_nats_memory_tools_work_as_the_example_configures_them():
 
 
 @needs_agents
+@pytest.mark.slow
 def test_auto_memory_agent_recalls_in_a_second_process_what_it_was_told_in_a_first(tmp_path):
     command = [Path(sys.executable).with_name("nat"), "run", "--config_file", EXAMPLES / "auto_memory_s3vectors.yml"]
     with ScriptedChat() as chat:
