@@ -1,9 +1,10 @@
 """Work on a thread that never keeps the process from ending, and never waits for a thread to come free."""
 
+import asyncio
 import contextvars
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
@@ -15,6 +16,8 @@ MOST_IDLE = 256
 
 _Job = tuple[Future[Any], Callable[[], Any]]
 _idle: list[SimpleQueue[_Job]] = []
+_loops: dict[str, asyncio.AbstractEventLoop] = {}
+_starting = threading.Lock()
 
 
 def in_thread(work: Callable[[], T]) -> Future[T]:
@@ -28,6 +31,15 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
         threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
     inbox.put((future, partial(contextvars.copy_context().run, work)))
     return future
+
+
+def on_loop(name: str, work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Run `work`, in the caller's context, on the event loop of that name. Each lasts as long as the process."""
+    with _starting:
+        if name not in _loops:
+            _loops[name] = asyncio.new_event_loop()
+            threading.Thread(target=_loops[name].run_forever, name=name, daemon=True).start()
+    return asyncio.run_coroutine_threadsafe(work, _loops[name])
 
 
 def _serve(inbox: SimpleQueue[_Job]) -> None:
@@ -46,3 +58,4 @@ def _do(future: Future[T], work: Callable[[], T]) -> None:
 
 
 os.register_at_fork(after_in_child=_idle.clear)  # A child has none of its parent's threads.
+os.register_at_fork(after_in_child=_loops.clear)

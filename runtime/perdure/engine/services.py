@@ -1,5 +1,6 @@
 """Everything that one process works with, each part opened at first need."""
 
+from contextlib import ExitStack
 import threading
 from collections.abc import Callable
 from functools import cached_property
@@ -44,8 +45,11 @@ class Services:
         self.ledger = Ledger(self.database, _caps_of)
         self._made: dict[tuple[object, ...], Any] = {}
         self._making = threading.RLock()
+        self.closing = ExitStack()
+        """What is to end when these services do."""
 
     def close(self) -> None:
+        self.closing.close()
         self.database.close()
         tracing.flush()
 

@@ -1,6 +1,6 @@
 """Resolves the `functions` of the settings through the NeMo Agent Toolkit."""
 
-import asyncio
+from perdure.core.threads import on_loop
 import threading
 import warnings
 from collections.abc import Coroutine
@@ -24,7 +24,6 @@ class Toolkit:
         self._lock = threading.RLock()
         self._functions: dict[str, Any] = {}
         self._builders: dict[str, Any] = {}  # A function lives only as long as its builder.
-        self._loop: asyncio.AbstractEventLoop | None = None
 
     def function(self, name: str) -> Any:
         """A NAT `Function`."""
@@ -35,14 +34,14 @@ class Toolkit:
 
     def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine on the loop that NAT's components live on."""
-        return asyncio.run_coroutine_threadsafe(coroutine, self._start()).result()
+        return on_loop("nat", coroutine).result()
 
     def _build_function(self, name: str) -> Any:
-        self._start()
-        from nat.builder.workflow_builder import WorkflowBuilder
-        from nat.cli.type_registry import GlobalTypeRegistry
-        from nat.data_models.component_ref import ComponentRef
-        from nat.runtime.loader import PluginTypes, discover_and_register_plugins
+        with warnings.catch_warnings(record=True):  # Its dependencies warn of deprecations as they load.
+            from nat.builder.workflow_builder import WorkflowBuilder
+            from nat.cli.type_registry import GlobalTypeRegistry
+            from nat.data_models.component_ref import ComponentRef
+            from nat.runtime.loader import PluginTypes, discover_and_register_plugins
 
         discover_and_register_plugins(PluginTypes.CONFIG_OBJECT)
         registered = GlobalTypeRegistry.get().get_registered_functions()
@@ -63,16 +62,6 @@ class Toolkit:
                 "since its calls to a model would escape the budget."
             ) from None
 
-    def _start(self) -> asyncio.AbstractEventLoop:
-        with self._lock:
-            if self._loop is None:
-                with warnings.catch_warnings(record=True):  # Its dependencies warn of deprecations as they load.
-                    import nat.builder.workflow_builder
-                    import nat.runtime.loader  # noqa: F401
-
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(target=self._loop.run_forever, name="nat", daemon=True).start()
-            return self._loop
 
 
 def _config(where: str, declared: dict[str, Any], registered: list[Any]) -> Any:
