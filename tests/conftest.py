@@ -23,7 +23,10 @@ from tests.support.stores import settings_for
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NAT_TELEMETRY_ENABLED="false", HF_HUB_DISABLE_TELEMETRY="1")
 # No test may reach the developer's own home, cluster or model by accident.
 for name in list(os.environ):
-    if name.startswith(("PERDURE_", "OPENAI_", "NVIDIA_")) and name != "PERDURE_TEMPORAL_BINARY":
+    if (
+        name.startswith(("PERDURE_", "OPENAI_", "NVIDIA_", "ANTHROPIC_", "AZURE_OPENAI_", "GEMINI_", "GOOGLE_"))
+        and name != "PERDURE_TEMPORAL_BINARY"
+    ):
         del os.environ[name]
 
 gc.set_threshold(100_000, 5, 5)  # As the command does.

@@ -29,7 +29,6 @@ from perdure.core.errors import InputError, RunError, UnavailableError
 from perdure.llm.declarations import declared
 from perdure.llm.messages import Message, Prompt, Reply
 from perdure.llm.model import Model
-from perdure.llm.providers import model_for
 
 NO_MEMORY = "none"
 _INSTRUCTIONS = "Give the exact figure in one short sentence, from the evidence. Later notes replace earlier ones."
@@ -47,7 +46,7 @@ class AgentConfig(FunctionBaseConfig, OptimizableMixin, name="replay_agent"):
 async def replay_agent(config: AgentConfig, builder: Builder) -> AsyncIterator[FunctionInfo]:
     llm = builder.get_llm_config(config.llm_name)
     entry = llm.model_dump(exclude_unset=True) | {"_type": llm.static_type()}
-    model = model_for(config.llm_name, declared(config.llm_name, {config.llm_name: entry}))
+    model = Model(config.llm_name, declared(config.llm_name, {config.llm_name: entry}))
     memory = None if config.memory == NO_MEMORY else await builder.get_memory_client(config.memory)
     agent = Agent(model, memory, config)
 
@@ -126,7 +125,7 @@ class Agent:
     async def _ask(self, question: str, evidence: str) -> str:
         text = f"Evidence:\n{evidence}\n\n{question}"
         messages = (Message(role="system", text=_INSTRUCTIONS), Message(role="user", text=text))
-        with _step("LLM", self._model.client.model_name, text) as end:
+        with _step("LLM", self._model.model_name, text) as end:
             reply = await asyncio.to_thread(self._send, Prompt(messages=messages))
             if (used := reply.usage) is None:
                 raise RunError("The model's server reports no token counts. Use one that does.")

@@ -7,20 +7,18 @@ from hypothesis import strategies as st
 from perdure.budget.prices import tariff
 from perdure.core.errors import SettingsError
 from perdure.llm.breaker import FAILURES_TO_OPEN, FIRST_REST_SECONDS, Breaker
-from perdure.llm.chat_completions import ChatCompletions
+from perdure.llm.declarations import declared
 from perdure.llm.messages import Message, Prompt, Usage
 from perdure.llm.model import Model
 
-CLIENT = ChatCompletions(
-    model_name="m", base_url="http://127.0.0.1/v1", api_key=None, max_tokens=7, timeout=1, verify=True, sampling={}
-)
+MODEL = Model("main", declared("main", {"main": {"_type": "nim", "model": "m", "max_tokens": 7}}))
 
 
 @given(st.text())
 def test_the_worst_case_covers_a_tokenizer_that_makes_a_token_of_every_byte(text):
-    call = Model("main", CLIENT).prepare(Prompt(messages=(Message(role="user", text=text),)))
+    call = MODEL.prepare(Prompt(messages=(Message(role="user", text=text),)))
     assert call.worst.input_tokens > len(text.encode())
-    assert call.worst.output_tokens == call.body["max_tokens"] == 7
+    assert call.worst.output_tokens == 7
 
 
 def test_a_breaker_opens_rests_for_longer_each_time_and_closes_on_success():

@@ -20,6 +20,7 @@ class Say:
     calls: list = field(default_factory=list)  # of (name, arguments)
     stop: str | None = None
     output_tokens: int = OUTPUT_TOKENS
+    thinking: str = ""  # Only a `Provider` sends it.
 
 
 @dataclass
@@ -81,6 +82,14 @@ class ScriptedModel:
     def settings(self, **keys):
         return {"llms": {"main": self.llm(**keys)}, "prices": {"main": TEN_CENTS}}
 
+    def answer(self, asked):
+        said = self.script(asked)
+        said = Say(said) if isinstance(said, str) else said
+        if not isinstance(said, Say):
+            return said
+        shape = converse_reply if asked.path.endswith("/converse") else completion
+        return shape(said, len(json.dumps(asked.body)) // 4, len(self.requests))
+
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
@@ -110,8 +119,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         asked = Asked(self.path, {name.lower(): value for name, value in self.headers.items()}, json.loads(sent))
         model.requests.append(asked)
-        said = model.script(asked)
-        said = Say(said) if isinstance(said, str) else said
+        said = model.answer(asked)
         if isinstance(said, Trickle):
             self._send(200, b"", {}, 1_000_000)
             while not model.release.wait(0.05):
@@ -120,11 +128,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             self._send(200, said.body, {}, said.claimed_length)
         elif isinstance(said, Refuse):
-            error = {"message": said.message, "error": {"message": said.message}}
+            error = {"message": said.message, "error": {"code": said.status, "message": said.message}}
             self._send(said.status, json.dumps(error).encode(), said.headers)
         else:
-            shape = converse_reply if self.path.endswith("/converse") else _completion
-            self._send(200, json.dumps(shape(said, len(sent) // 4, len(model.requests))).encode(), {})
+            self._send(200, json.dumps(said).encode(), {})
 
     def _send(self, status, body, headers, length=None):
         self.send_response(status)
@@ -141,7 +148,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _completion(said, input_tokens, number):
+def completion(said, input_tokens, number):
     calls = [
         {
             "id": f"call-{number}-{index}",

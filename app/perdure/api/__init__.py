@@ -8,6 +8,7 @@ from perdure.core.errors import InputError, PerdureError, StepError, Unavailable
 from perdure.engine.context import StageContext
 from perdure.engine.results import Result, RunReport
 from perdure.engine.signatures import Unchanged
+from perdure.llm.attachments import Attachment
 from perdure.personas.persona import Autonomy, MemoryPolicy, Persona
 from perdure.plugin.sources import Article, Close
 from perdure.tools.functions import ToolContext, tool
@@ -15,6 +16,7 @@ from perdure.tools.functions import ToolContext, tool
 __all__ = [
     "Agent",
     "Article",
+    "Attachment",
     "Autonomy",
     "Budget",
     "Client",

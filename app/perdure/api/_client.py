@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
+from typing import Any
 
 import structlog
 
@@ -16,10 +17,12 @@ from perdure.core.errors import NotFoundError
 from perdure.core.logs import configure_logs
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import load_settings
+from perdure.core.threads import on_loop
 from perdure.engine import lifecycle, starting
 from perdure.engine.results import Result, RunReport, report_of, results_of
 from perdure.engine.services import Services
 from perdure.engine.starting import GivenStage
+from perdure.llm.attachments import Attachable, attachments_of
 from perdure.personas.persona import Persona
 from perdure.personas.versions import Change
 from perdure.store import approvals, runs
@@ -123,21 +126,23 @@ class Client:
         thread: str | None = None,
         subject: str | None = None,
         budget: Budget | None = None,
+        attachments: Sequence[Attachable] = (),
     ) -> RunHandle:
         """Apply the personas, and start a run. Once this returns, no crash can lose it.
 
-        `budget` sets this run's own `_per_run` caps, which then hold for every stage and delegate.
+        `budget` sets this run's own `_per_run` caps, which then hold for every stage and delegate. `attachments` are
+        images and PDFs. If an earlier process started this very run with closures or methods and left it unfinished,
+        that run goes on instead.
         """
         refuse_inside_tool()
         services, stages, folders = self._worker.services, _stages(pipeline), [str(Path.cwd())]
-        about = {"user": user, "thread": thread, "subject": subject}
+        about: dict[str, Any] = {"user": user, "thread": thread, "subject": subject}
 
         def create() -> list[Run]:
             starting.check_inputs(stages, [text], **about)
             starting.check_pipeline(services, self._team, stages, folders)
-            return starting.start(
-                services, self._worker.queue, stages, [text], team=self._team, budget=budget, folders=folders, **about
-            )
+            rest: dict[str, Any] = {"budget": budget, "folders": folders, "attached": attachments_of(attachments)}
+            return starting.start(services, self._worker.queue, stages, [text], team=self._team, **rest, **about)
 
         (created,) = await blocking(create)
         await self._worker.start(created)
@@ -179,18 +184,31 @@ def run(
     thread: str | None = None,
     subject: str | None = None,
     budget: Budget | None = None,
+    attachments: Sequence[Attachable] = (),
     home: PathLike | None = None,
     config: PathLike | None = None,
 ) -> Result:
-    """Start a run and wait for it. In async code, use `connect`."""
+    """Start a run and wait for it. It blocks, in a notebook too: in a server's async code, use `connect`."""
     refuse_while_importing()
     refuse_inside_tool()
 
     async def wait() -> Result:
         async with connect(team=team, home=home, config=config) as client:
-            handle = await client.start(pipeline, text, user=user, thread=thread, subject=subject, budget=budget)
+            handle = await client.start(
+                pipeline, text, user=user, thread=thread, subject=subject, budget=budget, attachments=attachments
+            )
             return await handle.result()
 
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        waiting = on_loop("client", wait())
+        try:
+            return waiting.result()
+        finally:
+            waiting.cancel()  # If the cell was interrupted.
     return asyncio.run(wait())
 
 

@@ -40,9 +40,11 @@ def show(
         table(["Of", "Cap", "Window", ">Used", ">Limit", ""], caps, empty="")
         say("")
         rows = (
-            (name, each.model_calls, f"{each.tokens:,}", show_dollars(each.usd)) for name, each in report.spend.items()
+            (name, each.model_calls, f"{each.tokens:,}", show_dollars(each.usd), show_dollars(each.unconfirmed_usd))
+            for name, each in report.spend.items()
         )
-        table([by.capitalize(), ">Calls", ">Tokens", ">Spent"], rows, empty="Nothing has been spent this month.")
+        headings = [by.capitalize(), ">Calls", ">Tokens", ">Counted", ">Of which unconfirmed"]
+        table(headings, rows, empty="Nothing has been spent this month.")
 
     emit(report, render)
 
@@ -85,6 +87,17 @@ def unset(
 
     with opened() as services:
         _show_caps(unset_caps(services, team, persona=persona, agent=agent).given())
+
+
+@budget_app.command()
+def release(run: Annotated[str | None, typer.Option(help="Only this run's.")] = None, team: Team = "default") -> None:
+    """Stop counting calls that failed or were lost, once the provider's bill shows that it did not charge for them."""
+    from perdure.control.budgets import release_unconfirmed
+    from perdure.core.money import show_dollars
+
+    with opened() as services:
+        usd = release_unconfirmed(services, team, run)
+    emit({"released_usd": float(usd)}, f"{show_dollars(usd)} no longer counts against any cap.")
 
 
 def _show_caps(written: dict[str, object]) -> None:

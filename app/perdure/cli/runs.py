@@ -33,9 +33,11 @@ def run(
     subject: Annotated[
         str | None, typer.Option(help="What the run is about. Its state and memory are kept by this.")
     ] = None,
+    attach: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="An image or a PDF. Repeatable.")] = None,
 ) -> None:
     """Run a persona or a pipeline, durably and within its budget."""
     from perdure.engine import pipelines, starting
+    from perdure.llm.attachments import attachments_of
 
     pipeline, folders = [name.strip() for name in persona.split(",")], [str(Path.cwd())]
     needs_text = subject is None and not pipelines.is_function(pipeline[0]) and not pipelines.find(pipeline)
@@ -48,7 +50,7 @@ def run(
     starting.check_inputs(pipeline, texts, **about)
     with opened() as services:
         starting.check_pipeline(services, team, pipeline, folders)
-        about |= {"team": team, "folders": folders}
+        about |= {"team": team, "folders": folders, "attached": attachments_of(attach or [])}
         conclude(drive(services, lambda queue: starting.start(services, queue, pipeline, texts, **about)))
 
 
@@ -192,7 +194,7 @@ def _show_report(report: "RunReport", *, full: bool) -> None:
         "Personas": ", ".join(pins),
         "Pruned": report.pruned_at and f"Its prompts and replies were deleted on {report.pruned_at:%Y-%m-%d}.",
         "Checkpoints": ", ".join(report.checkpoints),
-        "Spent": f"{show_dollars(report.usd)}, {report.tokens:,} tokens, {report.model_calls} model calls",
+        "Spent": f"{report.cost}, {report.tokens:,} tokens",
     }
     say("\n".join(f"{name + ':':<13}{value}" for name, value in facts.items() if value))
     for step in report.steps:

@@ -1,18 +1,20 @@
 """Shows and changes caps."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 
 from pydantic import ValidationError
 from sqlalchemy import Connection
 
 from perdure.agents import registry
-from perdure.budget import operator_caps, reports
+from perdure.budget import operator_caps, reports, reservations
 from perdure.budget.caps import RUN_DEFAULTS, Budget
 from perdure.budget.halts import is_halted
 from perdure.budget.reports import CapUsage, Grouping, Spend
 from perdure.core.clock import today
 from perdure.core.errors import InputError
 from perdure.core.model import Frozen
+from perdure.core.money import to_dollars
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.yamlfile import explain_all
 from perdure.engine.pipelines import install_personas
@@ -108,3 +110,13 @@ def unset_caps(services: Services, team: str, *, persona: str | None = None, age
 def _wake(connection: Connection, team: str, persona: str | None) -> None:
     """Other teams may be following the default team's persona."""
     runs.wake(connection, team=None if persona and team == DEFAULT_TEAM else team)
+
+
+def release_unconfirmed(services: Services, team: str, run_id: str | None = None) -> Decimal:
+    """Returns the dollars that no longer count. Runs that were paused for money are tried again."""
+    with services.database.write() as connection:
+        run = runs.find(connection, run_id, team) if run_id else None
+        micros = reservations.release_unconfirmed(connection, team, run.id if run else None)
+        if micros:
+            runs.wake(connection, team=team)
+    return to_dollars(micros)

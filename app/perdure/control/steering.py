@@ -15,7 +15,7 @@ from perdure.engine.services import Services
 from perdure.engine.starting import check_text
 from perdure.memory.tombstones import run_was_erased
 from perdure.personas import versions
-from perdure.store import approvals, checkpoints, runs, signals, teams, workers
+from perdure.store import approvals, attachments, checkpoints, runs, signals, teams, workers
 from perdure.store.runs import UNFINISHED, Run, pruned_at
 
 # A queue that no worker serves, so a long-running worker adopts whatever is put on it.
@@ -120,6 +120,7 @@ def start_fork(services: Services, fork: Run, from_stage: str, queue: str) -> Ru
     with services.database.write() as connection:
         stored = runs.create(connection, fork.model_copy(update={"queue": queue}))
         checkpoints.copy(connection, fork.forked_from, fork.id, [*names[: names.index(from_stage)], state.SNAPSHOT])
+        attachments.copy(connection, fork.forked_from, fork.id)
         _refuse_if_pruned(connection, fork.forked_from)  # After the copy, which a pruning may have come before.
     return stored
 

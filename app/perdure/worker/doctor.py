@@ -1,6 +1,7 @@
-"""Checks what Perdure depends on. No check calls a model or spends anything."""
+"""Checks what Perdure depends on. Each model and embedder gets a small call, under the default team's caps."""
 
 import asyncio
+import secrets
 import shutil
 from collections.abc import Callable
 from contextlib import closing
@@ -15,8 +16,13 @@ from perdure.core.errors import DiskFullError, PerdureError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import Settings
+from perdure.engine.model_calls import ask_outside_runs
 from perdure.engine.services import Services
+from perdure.llm.messages import ToolSpec
 from perdure.memory.screening import redact
+from perdure.personas import conversation
+from perdure.personas.context import Context
+from perdure.personas.conversation import Brief, ToolResult
 from perdure.store.migrate import stored_revision
 from perdure.worker.runner import start_worker
 
@@ -84,13 +90,31 @@ def _temporal(services: Services) -> tuple[State, str]:
 def _memory(services: Services) -> tuple[State, str]:
     memory = services.memory(Payer())
     memory.check(DEFAULT_TEAM)
-    if services.settings.memory.get("main", {}).get("embedder", "local") == "local":
-        memory.embedder.embed_query("doctor")
+    # Text that no cache has, so that the embedder is really called.
+    memory.embedder.embed_query(f"doctor {secrets.token_hex(4)}")
     return "ok", f"Ready, with {memory.embedder.model}"
 
 
 def _model(name: str, services: Services) -> tuple[State, str]:
-    return "ok", f"{services.model(name)[0].client.model_name} is declared and has a price (no request was made)"
+    """One tool call, and then its result sent back, since that is where most faults show."""
+    code, model_name = secrets.token_hex(3), services.model(name)[0].model_name
+    brief = Brief(system="Call `read_code` once, then reply with the code alone.", task="What is the code?")
+    tools = [ToolSpec(name="read_code", description="Read the code.", parameters={"type": "object", "properties": {}})]
+    reply = ask_outside_runs(services, name, conversation.prompt_of(brief, Context(), tools))
+    if reply.stop == "length":
+        return "failed", f"{model_name} ran out of tokens on a one-line task. Raise its `max_tokens`."
+    if not reply.tool_calls:
+        return "warning", (
+            f"{model_name} answers, but did not call its tool. Enable tool calls on the server, set "
+            "`native_tools: false`, or give it no tools."
+        )
+    context = conversation.after(Context(), 1, reply, [ToolResult(text=code)] * len(reply.tool_calls), [], 10_000)
+    reply = ask_outside_runs(services, name, conversation.prompt_of(brief, context, tools))
+    if code not in reply.text:
+        return "warning", f"{model_name} called its tool, but did not use the result. Check the server's chat template."
+    if reply.usage is None:
+        return "warning", f"{model_name} reports no usage, so each call counts at its worst case. Set its `max_tokens`."
+    return "ok", f"{model_name} called a tool and used its result"
 
 
 def _runs(services: Services) -> tuple[State, str]:

@@ -82,7 +82,11 @@ def new_run(connection: Connection, services: Services, stored: StoredAgent) -> 
         team=stored.team,
         pipeline=pipelines.name_of(agent.pipeline),
         stages=pipelines.pin(connection, stored.team, agent.pipeline, agent.import_paths),
-        request=Request(as_of=today() if named and named.dated else None, options=options_for(services, agent.options)),
+        request=Request(
+            as_of=today() if named and named.dated else None,
+            options=options_for(services, agent.options),
+            timezone=next((schedule.timezone for schedule in agent.schedules), None),
+        ),
         agent=agent.name,
         queue=SHARED_QUEUE,
     )

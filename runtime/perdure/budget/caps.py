@@ -56,7 +56,7 @@ class Budget(Frozen):
         return cap if isinstance(cap, Decimal) else None
 
 
-RUN_DEFAULTS = Budget(usd_per_run=2, tokens_per_run=2_000_000, steps_per_run=100, seconds_per_run=3600)
+RUN_DEFAULTS = Budget(usd_per_run=2, tokens_per_run=10_000_000, steps_per_run=300, seconds_per_run=3600)
 PERSONA_DEFAULTS = Budget(usd_per_day=20, usd_per_month=200, tokens_per_day=50_000_000, tokens_per_month=500_000_000)
 AGENT_DEFAULTS = Budget(usd_per_day=50, usd_per_month=500, tokens_per_day=100_000_000, tokens_per_month=1_000_000_000)
 TEAM_DEFAULTS = Budget(usd_per_day=100, usd_per_month=1000, tokens_per_day=200_000_000, tokens_per_month=2_000_000_000)

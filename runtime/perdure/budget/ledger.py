@@ -53,6 +53,13 @@ class Overdue(Exception):
         self.late = late
 
 
+class Charged(Exception):
+    """Raised by work that failed with `error`, and is known to have cost `cost`."""
+
+    def __init__(self, error: PerdureError, cost: Cost) -> None:
+        self.error, self.cost = error, cost
+
+
 class Ledger:
     def __init__(self, database: Database, caps_of: CapsOf, *, lease_seconds: float = LEASE_SECONDS) -> None:
         self.worker_id = uuid.uuid4().hex
@@ -76,7 +83,7 @@ class Ledger:
                 fault_point(f"{claim.kind}:reserved")
                 step, cost = self._attempt(found, work)
                 fault_point(f"{claim.kind}:answered")
-                kept = self._close(found, "settled", cost or claim.worst, step=step)
+                kept = self._close(found, "settled" if cost else "unmeasured", cost or claim.worst, step=step)
         if kept is None:
             raise fence.ErasedError
         fault_point(f"{claim.kind}:journaled")
@@ -102,7 +109,7 @@ class Ledger:
         assert isinstance(reservation, Reservation)
         with self._leases.keep(reservation.id), _span(claim):
             result, cost = self._attempt(reservation, work)
-            self._close(reservation, "settled", cost or claim.worst)
+            self._close(reservation, "settled" if cost else "unmeasured", cost or claim.worst)
         return result
 
     @property
@@ -154,6 +161,8 @@ class Ledger:
                     elif isinstance(found, Reservation) and found.has_waiters:
                         next_in_line = _leave_line(connection, claim)
             except BudgetError:
+                if claim.can_shrink:
+                    raise
                 metrics.REFUSALS.labels(claim.payer.team).inc()
                 # What is spent will not come back, so those behind this one have no reason to wait either.
                 with self._database.write() as connection:
@@ -189,6 +198,9 @@ class Ledger:
                 teams.lock(connection, reservation.claim.payer.team)
                 in_thread(partial(self._await_late, reservations.mark_overdue(connection, reservation), overdue.late))
             raise
+        except Charged as charged:
+            self._close(reservation, "failed", charged.cost, error=str(charged.error))
+            raise charged.error from None
         except Exception as error:
             if isinstance(error, PerdureError) and error.unbilled:
                 state: State = "released" if isinstance(error, UnavailableError) else "refused"

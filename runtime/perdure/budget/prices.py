@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 
 from perdure.core.errors import SettingsError
 from perdure.core.model import Frozen
@@ -37,8 +38,7 @@ def tariff(
     name: str, model_name: str, given: Price | None, *, provider_id: str | None = None, provider_url: str | None = None
 ) -> Tariff:
     if given:
-        rate_in, rate_out = given.input_per_mtok, given.output_per_mtok
-        return Tariff(lambda usage: (usage.input_tokens * rate_in + usage.output_tokens * rate_out) / MICROS)
+        return Tariff(partial(_at, given))
 
     import genai_prices
 
@@ -59,3 +59,13 @@ def tariff(
             "prices in dollars. Zero is allowed."
         )
     return Tariff(published)
+
+
+def _at(price: Price, usage: Usage) -> Decimal:
+    read, written = price.cache_read_per_mtok, price.cache_write_per_mtok
+    return (
+        (usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens) * price.input_per_mtok
+        + usage.cache_read_tokens * (price.input_per_mtok if read is None else read)
+        + usage.cache_write_tokens * (price.input_per_mtok * Decimal("1.25") if written is None else written)
+        + usage.output_tokens * price.output_per_mtok
+    ) / MICROS

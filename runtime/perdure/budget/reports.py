@@ -23,6 +23,7 @@ _SUMS = (
     func.sum(attempts.c.micros),
     func.sum(attempts.c.input_tokens + attempts.c.output_tokens),
     func.sum(case(((attempts.c.kind == "model") & attempts.c.state.not_in(("released", "refused")), 1), else_=0)),
+    func.sum(case((attempts.c.state.in_(("held", "unknown", "unmeasured")), attempts.c.micros), else_=0)),
 )
 
 
@@ -32,6 +33,8 @@ class Spend(Frozen):
     usd: Dollars = to_dollars(0)
     tokens: int = 0
     model_calls: int = 0
+    unconfirmed_usd: Dollars = to_dollars(0)
+    """The part of `usd` that is a worst case, since no provider has reported it."""
 
 
 class Attempt(Frozen):
@@ -103,5 +106,6 @@ def cap_usage(connection: Connection, team: str, holder: Holder, name: str, writ
     return found
 
 
-def _spend(micros: int, tokens: int, model_calls: int) -> Spend:
-    return Spend(usd=to_dollars(int(micros)), tokens=int(tokens), model_calls=int(model_calls))
+def _spend(micros: int, tokens: int, model_calls: int, unconfirmed: int) -> Spend:
+    usd, unconfirmed_usd = to_dollars(int(micros)), to_dollars(int(unconfirmed))
+    return Spend(usd=usd, tokens=int(tokens), model_calls=int(model_calls), unconfirmed_usd=unconfirmed_usd)

@@ -33,9 +33,11 @@ WARN_AT = 0.8
 CapsOf = Callable[[Connection, Payer], dict[Holder, Budget]]
 Amounts = dict[Unit, int]
 # `unknown` is an attempt that failed after it may have been charged for. It stays at its worst case.
+# `unmeasured` was answered with no word of its usage, and stays at its worst case too.
+# `failed` gave no result, and cost what its provider reported.
 # `released` and `refused` cost nothing, and `refused` could not succeed if it were repeated.
 # `overdue` is a tool that is past its timeout and still running.
-State = Literal["held", "overdue", "settled", "released", "refused", "unknown"]
+State = Literal["held", "overdue", "settled", "unmeasured", "failed", "released", "refused", "unknown"]
 OPEN: tuple[State, ...] = ("held", "overdue")
 
 _log = structlog.get_logger()
@@ -95,6 +97,8 @@ class Claim(Frozen):
     step: StepKey | None = None
     # How many attempts the step may have in all, if a second could repeat an effect.
     most_starts: int | None = None
+    # If a cap refuses it, a smaller claim follows.
+    can_shrink: bool = False
 
 
 class Lease(NamedTuple):
@@ -199,7 +203,7 @@ def close(connection: Connection, reservation: Reservation, state: State, cost: 
         _add(connection, claim.payer.team, accounts_of(claim.payer, reservation.day), change)
     _count_time(connection, reservation)
     if cost.micros > claim.worst.micros:
-        _log.warning("the provider reported more usage than a request allows", model=claim.name)
+        _log.warning("the provider billed more than was reserved, so later calls reserve more", model=claim.name)
 
 
 def mark_overdue(connection: Connection, reservation: Reservation) -> Reservation:
@@ -219,6 +223,22 @@ def end_leases(connection: Connection, workers: Collection[str]) -> set[str]:
     """Let the leases of dead workers lapse now, and return the runs that they were for."""
     theirs = update(attempts).where(attempts.c.lease_until > time.time(), attempts.c.worker.in_(workers))
     return set(filter(None, connection.scalars(theirs.values(lease_until=0).returning(attempts.c.run_id))))
+
+
+def release_unconfirmed(connection: Connection, team: str, run_id: str | None) -> int:
+    """Give back what was reserved for calls that failed or were lost, and return it in micro-dollars."""
+    lock_team(connection, team)
+    # An hour after its lease lapsed, or with its worker known to be dead, nobody is going to settle it.
+    is_lost = (attempts.c.state == "held") & (attempts.c.lease_until < time.time() - 3600)
+    query = select(attempts).where(attempts.c.team == team, attempts.c.kind != "tool")
+    query = query.where((attempts.c.state == "unknown") | is_lost)
+    rows = connection.execute(query.where(attempts.c.run_id == run_id) if run_id else query).all()
+    for row in rows:
+        connection.execute(update(attempts).filter_by(id=row.id).values(state="released", **Cost().model_dump()))
+        payer = Payer(team=team, run_id=row.run_id, persona=row.persona, agent=row.agent)
+        back: Amounts = {"usd": -row.micros, "tokens": -row.input_tokens - row.output_tokens, "steps": 0}
+        _add(connection, team, accounts_of(payer, row.day), back)
+    return sum(row.micros for row in rows)
 
 
 def used(connection: Connection, team: str, accounts: list[Account]) -> dict[str, Amounts]:

@@ -13,6 +13,15 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True)
 
 
+class Attached(Frozen):
+    """Stands for an image or a PDF, whose bytes are stored once for the run."""
+
+    digest: str
+    media_type: str
+    tokens: int
+    """The most that a provider counts for it."""
+
+
 def _as_list(value: object) -> object:
     if isinstance(value, list | tuple) and any(isinstance(each, bool) for each in value):
         raise ValueError("YAML reads a bare ON, OFF, YES or NO as true or false. Put it in quotes")

@@ -17,6 +17,10 @@ class Price(Frozen):
 
     input_per_mtok: Decimal = Field(ge=0)
     output_per_mtok: Decimal = Field(default=Decimal(0), ge=0)
+    cache_read_per_mtok: Decimal | None = Field(default=None, ge=0)
+    """Default: as input."""
+    cache_write_per_mtok: Decimal | None = Field(default=None, ge=0)
+    """Default: 1.25 times input, which is what the providers that count such tokens charge."""
 
 
 def to_micros(dollars: Decimal) -> int:

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -38,8 +39,14 @@ def on_loop(name: str, work: Coroutine[Any, Any, T]) -> Future[T]:
     with _starting:
         if name not in _loops:
             _loops[name] = asyncio.new_event_loop()
-            threading.Thread(target=_loops[name].run_forever, name=name, daemon=True).start()
+            threading.Thread(target=_turn, args=(_loops[name],), name=name, daemon=True).start()
     return asyncio.run_coroutine_threadsafe(work, _loops[name])
+
+
+def _turn(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):  # The task that raised it has it as its result.
+            loop.run_forever()
 
 
 def _serve(inbox: SimpleQueue[_Job]) -> None:

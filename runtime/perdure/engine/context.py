@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
@@ -25,12 +25,14 @@ from perdure.engine.signatures import StageFunction
 from perdure.engine.step_runner import Stamp, StepRunner, Work
 from perdure.engine.tool_calls import ToolStep
 from perdure.engine.waiting_steps import Duration, WaitingSteps, as_timedelta
+from perdure.llm.attachments import Attachable, Attachment, attachments_of
 from perdure.llm.messages import ToolCall, ToolSpec
 from perdure.personas import conversation
 from perdure.personas.conversation import ToolResult
 from perdure.personas.persona import ModelSchema, Persona
 from perdure.store import checkpoints, journal, notes, runs
 from perdure.store.agent_tables import events, wakeups
+from perdure.store.attachments import load as load_attachment
 from perdure.store.journal import Step, StepKey
 from perdure.store.notes import Note
 from perdure.store.runs import Run
@@ -131,6 +133,13 @@ class StageContext:
         return self._work.state
 
     @cached_property
+    def attachments(self) -> list[Attachment]:
+        """The images and PDFs that the run was given."""
+        with self._execution.database.read() as connection:
+            given = self.run.request.attachments
+            return [Attachment(load_attachment(connection, self.run_id, each.digest)) for each in given]
+
+    @cached_property
     def events(self) -> list[Event]:
         """Those that woke the agent for this run, oldest first."""
         query = select(events.c.envelope).join(wakeups, wakeups.c.event == events.c.key)
@@ -152,7 +161,9 @@ class StageContext:
         """
         return await self._call(function, args, kwargs)
 
-    async def delegate(self, persona: Persona | str | StageFunction, text: Any) -> Any:
+    async def delegate(
+        self, persona: Persona | str | StageFunction, text: Any, *, attachments: Sequence[Attachable] = ()
+    ) -> Any:
         """The persona's answer: text, JSON if its `output` is a schema, or an instance if that is a pydantic model.
 
         Its steps and spend are this run's. A stage function can be a delegate too, with `text` as its input.
@@ -164,8 +175,10 @@ class StageContext:
         text = storable(text) if isinstance(text, str) else signatures.encode(text, "The delegate's text")
         if len(text) > MAX_TEXT_CHARACTERS:
             raise InputError(f"A delegate is given at most {MAX_TEXT_CHARACTERS:,} characters. Give it less.")
-        key = self._key(persona if isinstance(persona, str) else persona.name, "delegate", text)
-        answer = await self._take(key, partial(delegation.delegate, self._execution, key, persona, text))
+        attached = attachments_of(attachments)
+        name = persona if isinstance(persona, str) else persona.name
+        key = self._key(name, "delegate", text, *(each.reference.digest for each in attached))
+        answer = await self._take(key, partial(delegation.delegate, self._execution, key, persona, text, attached))
         if isinstance(persona, Persona) and isinstance(persona.output, ModelSchema):
             return persona.output.model.model_validate_json(answer)
         return json.loads(answer)
@@ -240,13 +253,16 @@ class StageContext:
         """
         self._execution.clear_suspicion()
         run, stage = self.run, self._stage
-        assignment = loop.ordinary(self._execution, stage, run.request.text, lambda: self._work.earlier)
+        assignment = loop.ordinary(
+            self._execution, stage, run.request.text, lambda: self._work.earlier, run.request.attachments
+        )
 
         def brief() -> conversation.Brief:
             assert task is not None
             text, output, query = task()
+            today = loop.date_of(run)
             parts = [text, *recall.background(self.services, run, stage, query)]
-            return conversation.brief_for(self.services.persona(run, stage), "\n\n".join(parts), output)
+            return conversation.brief_for(self.services.persona(run, stage), "\n\n".join(parts), output, today)
 
         if task:
             assignment = loop.Assignment(brief)

@@ -1,30 +1,33 @@
 """A persona that answers for a Python stage. Its steps and its spend are the run's."""
 
 import json
-from dataclasses import replace
+from collections.abc import Sequence
 
 from perdure.core.errors import PausedError, PerdureError, RunCancelled, UnavailableError
 from perdure.engine import loop, pipelines, signatures
 from perdure.engine.execution import Execution, Retry
 from perdure.engine.step_runner import Stamp
+from perdure.engine.tool_results import keep_attachments
 from perdure.engine.toolbox import check_persona
+from perdure.llm.attachments import Attachment
 from perdure.personas import bindings, versions
 from perdure.personas.conversation import ToolResult
-from perdure.personas.persona import ModelSchema, Persona
+from perdure.personas.persona import Persona
 from perdure.store import fence, journal, runs, teams
 from perdure.store.journal import Step, StepKey
 from perdure.store.runs import Stage
 
 
-def delegate(execution: Execution, key: StepKey, persona: Persona | str, text: str, stamp: Stamp) -> Step:
+def delegate(
+    execution: Execution, key: StepKey, persona: Persona | str, text: str, attached: Sequence[Attachment], stamp: Stamp
+) -> Step:
     """The step's result is the persona's answer, or the error that kept it from giving one."""
     name = persona if isinstance(persona, str) else persona.name
     try:
         _pin(execution, key.label, persona)
-        assignment = loop.ordinary(execution, key.label, text)
-        if isinstance(persona, Persona) and isinstance(persona.output, ModelSchema):
-            assignment = replace(assignment, review=persona.output.objection)
-        answer = loop.play(execution, key.label, assignment)
+        keep_attachments(execution.database, execution.run.id, attached)
+        references = [each.reference for each in attached]
+        answer = loop.play(execution, key.label, loop.ordinary(execution, key.label, text, attached=references))
         result = ToolResult(text=json.dumps(answer.value, ensure_ascii=False))
     except (PausedError, RunCancelled):
         raise

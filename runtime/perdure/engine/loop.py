@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
 
-from perdure.budget.loops import REMEMBERED_TURNS, Trace, find_loop
-from perdure.core import metrics
+from perdure.budget.loops import Trace, extended, find_loop, news_in
+from perdure.core import clock, metrics
 from perdure.core.errors import RunCancelled, RunError, UnavailableError
 from perdure.core.keys import digest
-from perdure.core.model import Frozen
+from perdure.core.model import Attached, Frozen
+from perdure.core.text import one_line
 from perdure.core.threads import in_thread
 from perdure.core.waiting import Suspend
 from perdure.engine import lifecycle, recall
@@ -22,8 +24,8 @@ from perdure.engine.services import Services
 from perdure.engine.tool_calls import ToolStep
 from perdure.engine.toolbox import tools_of
 from perdure.llm.messages import Reply
-from perdure.personas import conversation
-from perdure.personas.context import Context
+from perdure.personas import bindings, conversation
+from perdure.personas.context import Context, Turn
 from perdure.personas.conversation import Brief, ToolResult
 from perdure.store import approvals, checkpoints, journal, signals
 from perdure.store.journal import Step, StepKey
@@ -65,7 +67,13 @@ class Assignment:
     """Done in the transaction that keeps the answer."""
 
 
-def ordinary(execution: Execution, stage: str, text: str, earlier: Callable[[], dict[str, Any]] = dict) -> Assignment:
+def ordinary(
+    execution: Execution,
+    stage: str,
+    text: str,
+    earlier: Callable[[], dict[str, Any]] = dict,
+    attached: Sequence[Attached] = (),
+) -> Assignment:
     """The persona gets `text`, the `earlier` stages' results and what it recalls. Its answer is remembered."""
     services, run = execution.services, execution.run
 
@@ -78,7 +86,9 @@ def ordinary(execution: Execution, stage: str, text: str, earlier: Callable[[], 
         query = text or " ".join(Answer(value=each["answer"]).text for each in results) or run.subject or ""
         parts += recall.background(services, run, stage, query)
         persona = services.persona(run, stage)
-        return conversation.brief_for(persona, "\n\n".join(filter(None, parts)) or "Begin.", persona.output)
+        task = "\n\n".join(filter(None, parts)) or "Begin."
+        made = conversation.brief_for(persona, task, persona.output, date_of(run))
+        return made.model_copy(update={"attachments": tuple(attached)})
 
     def accept(answer: Answer) -> Answer:
         await_publishing(services, run, stage, answer.text)
@@ -86,6 +96,13 @@ def ordinary(execution: Execution, stage: str, text: str, earlier: Callable[[], 
         return answer
 
     return Assignment(brief, accept=accept)
+
+
+def date_of(run: Run) -> str:
+    """The sentence that tells a model what day it is: where its agent's schedule is, or else where the worker is."""
+    moment = clock.now().astimezone(ZoneInfo(run.request.timezone) if run.request.timezone else None)
+    day, zone = run.request.as_of or moment.date(), run.request.timezone or moment.tzname()
+    return f"Today is {day:%A}, {day.isoformat()}. The time zone is {zone} ({moment:%z})."
 
 
 def play(execution: Execution, stage: str, assignment: Assignment) -> Answer:
@@ -145,12 +162,17 @@ class _Loop:
                 done = journal.of_turn(connection, last.key)
         else:
             cursor, done = Cursor(), {}
-            call, context = self._ask(cursor, Context())
+            call, context = self._ask(cursor, Context(), None)
         while True:
             reply, results, said = reply_of(call), list[ToolResult](), list[str]()
             was_sent_back, cursor = cursor.sent_back, cursor.model_copy(update={"turn": cursor.turn + 1, "nudge": None})
-            if fault := conversation.fault_in(reply, self._brief):
-                cursor, said = _repairing(cursor), [fault]
+            if reply.stop == "filtered":
+                raise _hopeless(
+                    f'The model refused, or its provider\'s filter stopped it: "{one_line(reply.text, 300)}". '
+                    "Change the request, the instructions or the model"
+                )
+            if fault := conversation.fault_in(reply, self._brief) or self._invalid(reply):
+                cursor, said = _repairing(cursor, reply, fault), [fault]
             elif reply.tool_calls:
                 results = self._call_tools(call, reply, done)
                 cursor = _watching(cursor, _trace(reply, results))
@@ -168,16 +190,34 @@ class _Loop:
                 metrics.LOOPS.inc()
                 said.append(f"You are in a loop: {cursor.nudge}. Do something else, or give your answer now.")
             call, context = self._ask(
-                cursor, conversation.after(context, call.key.turn, reply, results, said, self._room)
+                cursor, conversation.after(context, call.key.turn, reply, results, said, self._room), call
             )
             done = {}
 
     @cached_property
     def _room(self) -> int:
         specs = [each.spec for each in tools_of(self._services, self._persona, with_log=True).values()]
-        return conversation.room_for_turns(self._persona, self._brief, specs)
+        names = filter(None, (self._persona.model, self._persona.fallback))
+        model_tokens = min(self._services.model(name)[0].context_tokens for name in names)
+        return conversation.room_for_turns(self._persona, self._brief, specs, model_tokens)
 
-    def _ask(self, cursor: Cursor, context: Context) -> tuple[Step, Context]:
+    def _invalid(self, reply: Reply) -> str | None:
+        """What the validators of the persona's pydantic `output` have against an answer."""
+        if reply.tool_calls or not self._persona.output_class or self._brief.output_schema != self._persona.output:
+            return None
+        from perdure.personas.outputs import objection
+
+        model = bindings.output_class(self._persona, self._run, self._stage)
+        return objection(model, conversation.value_of(reply, self._brief))
+
+    def _summarise(self, notes: str, turns: Sequence[Turn], tokens: int) -> str:
+        """A step like any other. A reply that is no summary leaves the notes as they were."""
+        key = StepKey(run_id=self._run.id, stage=f"{self._stage}/summary", turn=turns[-1].number)
+        prompt = conversation.summary_prompt(self._brief, notes, turns, tokens)
+        reply = reply_of(ask_model(self._services, self._run, self._stage, key, prompt, {}))
+        return reply.text.strip() if reply.stop in ("done", "length") and not reply.tool_calls else ""
+
+    def _ask(self, cursor: Cursor, context: Context, previous: Step | None) -> tuple[Step, Context]:
         """The model call, with the context that it was made from."""
         self._execution.before_step()
         brief, sent = self._brief, self._signals()
@@ -185,7 +225,7 @@ class _Loop:
         if sent:
             told = "".join(f"\n\nA further message for you: {text}" for text in sent)
             brief = brief.model_copy(update={"task": brief.task + told})
-        context = context.fitted(self._room, self._persona.summarise_every)
+        context = context.fitted(self._room, self._persona.summarise_every, self._summarise)
         tools = tools_of(self._services, self._persona, with_log=context.abridged)
         prompt = conversation.prompt_of(brief, context, [each.spec for each in tools.values()])
         state = {
@@ -194,7 +234,7 @@ class _Loop:
             "context": context.model_dump(mode="json", exclude_defaults=True),
         }
         key = StepKey(run_id=self._run.id, stage=self._stage, turn=cursor.turn)
-        call = ask_model(self._services, self._run, self._stage, key, prompt, state)
+        call = ask_model(self._services, self._run, self._stage, key, prompt, state, previous=previous)
         self._execution.after_step()
         if call.request["context"] != state["context"]:  # Another attempt's call came first.
             context = Context.model_validate(call.request["context"])
@@ -238,22 +278,24 @@ def _unread(call: Step, sent: list[str]) -> list[str]:
 
 def _trace(reply: Reply, results: Sequence[ToolResult]) -> Trace:
     calls = digest(sorted(digest(call.name, conversation.arguments_of(call)) for call in reply.tool_calls))
+    trace = Trace(calls=calls, news=news_in(result.text for result in results if not result.failed))
     if all(result.failed or result.read_only for result in results):
-        return Trace(calls=calls, results=digest(sorted(digest(result.text) for result in results)))
-    return Trace(calls=calls)
+        return trace.model_copy(update={"results": digest(sorted(digest(result.text) for result in results))})
+    return trace
 
 
-def _repairing(cursor: Cursor) -> Cursor:
+def _repairing(cursor: Cursor, reply: Reply, fault: str) -> Cursor:
     if cursor.repairs >= MAX_REPAIRS:
+        remedy = "Raise its `max_tokens` or its caps" if reply.stop == "length" else "Mend its instructions"
         raise _hopeless(
-            f"The model gave {MAX_REPAIRS + 1} replies in a row that were empty, cut short or malformed. "
-            "Raise its `max_tokens` or choose another model"
+            f"The model gave {MAX_REPAIRS + 1} replies in a row that were empty, cut short, malformed or invalid. "
+            f'It was last told: "{one_line(fault, 300)}" {remedy}, or choose another model'
         )
     return cursor.model_copy(update={"repairs": cursor.repairs + 1})
 
 
 def _watching(cursor: Cursor, trace: Trace) -> Cursor:
-    trail = (*cursor.trail, trace)[-REMEMBERED_TURNS:]
+    trail = extended(cursor.trail, trace)
     loop = find_loop(trail)
     if loop and cursor.nudged:
         raise _hopeless(

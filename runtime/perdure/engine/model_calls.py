@@ -1,18 +1,28 @@
 """One journaled, budgeted call to a persona's model, or to its fallback."""
 
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from perdure.budget import reports
+from perdure.budget import overruns, reports
+from perdure.budget.accounts import Payer
+from perdure.budget.ledger import Charged
 from perdure.budget.prices import Cost
 from perdure.budget.reservations import Claim
-from perdure.core.errors import ExhaustedError, RunError, SettingsError, UnavailableError
+from perdure.core.errors import BudgetError, ExhaustedError, RunError, SettingsError, UnavailableError
 from perdure.engine.execution import Tries
 from perdure.engine.services import Services, payer_of
-from perdure.llm.messages import Prompt, Reply
+from perdure.llm.declarations import LEAST_OUTPUT_TOKENS, USUAL_OUTPUT_TOKENS
+from perdure.llm.failures import AdaptedError, FailedReply
+from perdure.llm.messages import Prompt, Reply, Usage
 from perdure.personas.persona import Persona
+from perdure.store import attachments
 from perdure.store.fence import ErasedError
 from perdure.store.journal import Step, StepKey
 from perdure.store.runs import Run
+
+if TYPE_CHECKING:
+    from perdure.llm.model import Call
 
 FAILURES_BEFORE_FALLBACK = 2
 
@@ -20,28 +30,41 @@ FAILURES_BEFORE_FALLBACK = 2
 _NO_PERSONA = Persona(name="none", instructions="None.")
 
 
-def ask_model(services: Services, run: Run, stage: str, key: StepKey, prompt: Prompt, state: dict[str, Any]) -> Step:
-    """Send at most one request. `state` is journaled beside the prompt."""
+def ask_model(
+    services: Services,
+    run: Run,
+    stage: str,
+    key: StepKey,
+    prompt: Prompt,
+    state: dict[str, Any],
+    *,
+    previous: Step | None = None,
+) -> Step:
+    """Send at most one request. `state` is journaled beside the prompt. `previous` is the conversation's last call."""
     persona = services.persona(run, stage) if run.stage(stage).persona else _NO_PERSONA
     name = _choose(services, persona, key)
-    model, prices = services.model(name)
+    model = services.model(name)[0]
     if model.breaker.is_open:
-        raise UnavailableError(f"The model {model.client.model_name} keeps failing, so it is being rested. Try later.")
-    call = model.prepare(prompt)
-
-    def work() -> tuple[Step, Cost | None]:
-        reply = model.send(call)
-        request = {"prompt": prompt.model_dump(mode="json", exclude_defaults=True), **state}
-        step = Step(key=key, kind="model", name=name, request=request, result=reply.model_dump(mode="json"))
-        return step, prices.cost(reply.usage) if reply.usage else None
-
-    claim = Claim(payer=payer_of(run, stage), kind="model", name=name, worst=prices.worst(call.worst), step=key)
-    try:
-        return services.ledger.step(claim, work)
-    except (RunError, SettingsError) as refusal:
-        if persona.fallback and name != persona.fallback:
-            raise UnavailableError(f"{refusal} The fallback is tried next.", retry_after=0) from None
-        raise
+        raise UnavailableError(f"The model {model.model_name} keeps failing, so it is being rested. Try later.")
+    request = {"prompt": prompt.journaled(), **state}
+    previous = previous if previous and previous.name == name else None
+    counted, output_tokens = _counted(previous, request["prompt"]), model.output_tokens(_output_wanted(previous))
+    while True:
+        call = model.prepare(prompt, output_tokens, counted)
+        worst = _worst(services, name, call)
+        # A limit that Perdure chose gives way to a cap that a person chose.
+        can_shrink = model.fixed_output is None and output_tokens > LEAST_OUTPUT_TOKENS
+        claim = Claim(payer=payer_of(run, stage), kind="model", name=name, worst=worst, step=key, can_shrink=can_shrink)
+        try:
+            return services.ledger.step(claim, partial(_send, services, name, call, key, request))
+        except BudgetError:
+            if not can_shrink:
+                raise
+            output_tokens = max(output_tokens // 2, LEAST_OUTPUT_TOKENS)
+        except (RunError, SettingsError) as refusal:
+            if persona.fallback and name != persona.fallback:
+                raise UnavailableError(f"{refusal} The fallback is tried next.", retry_after=0) from None
+            raise
 
 
 def ask_until_answered(services: Services, run: Run, stage: str, key: StepKey, prompt: Prompt) -> Step:
@@ -59,8 +82,70 @@ def ask_until_answered(services: Services, run: Run, stage: str, key: StepKey, p
             services.ledger.pause(tries.delay(error))
 
 
+def ask_outside_runs(services: Services, name: str, prompt: Prompt) -> Reply:
+    """Under the default team's caps, and journaled nowhere. It is sent again only if the endpoint wants it changed."""
+    model = services.model(name)[0]
+
+    def send(call: "Call") -> tuple[Reply, Cost | None]:
+        reply = model.send(call)
+        return reply, _cost(services, name, call, reply.usage) if reply.usage else None
+
+    while True:
+        call = model.prepare(prompt, model.output_tokens(4 * LEAST_OUTPUT_TOKENS))
+        claim = Claim(payer=Payer(), kind="model", name=name, worst=_worst(services, name, call))
+        with suppress(AdaptedError):
+            return services.ledger.spend(claim, partial(send, call))
+
+
 def reply_of(step: Step) -> Reply:
     return Reply.model_validate(step.result)
+
+
+def _send(
+    services: Services, name: str, call: "Call", key: StepKey, request: dict[str, Any]
+) -> tuple[Step, Cost | None]:
+    def load(digest: str) -> bytes:
+        with services.database.read() as connection:
+            return attachments.load(connection, key.run_id, digest)
+
+    try:
+        reply = services.model(name)[0].send(call, load)
+    except FailedReply as failure:
+        raise Charged(failure, _cost(services, name, call, failure.usage)) from None
+    request = request | {"max_tokens": call.worst.output_tokens}
+    step = Step(key=key, kind="model", name=name, request=request, result=reply.model_dump(mode="json"))
+    return step, _cost(services, name, call, reply.usage) if reply.usage else None
+
+
+def _worst(services: Services, name: str, call: "Call") -> Cost:
+    model, prices = services.model(name)
+    with services.database.read() as connection:
+        return prices.worst(overruns.widened(connection, model.identity, call.worst))
+
+
+def _cost(services: Services, name: str, call: "Call", used: Usage) -> Cost:
+    model, prices = services.model(name)
+    if overruns.exceeds(used, call.worst):
+        # The reply is paid for, and must reach the journal whatever becomes of this.
+        with suppress(UnavailableError), services.database.write() as connection:
+            overruns.record(connection, model.identity, used, call.worst)
+    return prices.cost(used)
+
+
+def _counted(previous: Step | None, prompt: dict[str, Any]) -> tuple[int, int]:
+    """If the prompt only adds to the previous one, that one's messages and tokens, which need not be guessed at."""
+    if previous and (usage := previous.result.get("usage")):
+        earlier = previous.request["prompt"]
+        if earlier == prompt | {"messages": prompt["messages"][: len(earlier["messages"])]}:
+            return len(earlier["messages"]), usage["input_tokens"]
+    return 0, 0
+
+
+def _output_wanted(previous: Step | None) -> int:
+    """A reply that ran out of room gets twice as much the next time."""
+    if previous and previous.result.get("stop") == "length":
+        return max(2 * int(previous.request.get("max_tokens", 0)), USUAL_OUTPUT_TOKENS)
+    return USUAL_OUTPUT_TOKENS
 
 
 def _choose(services: Services, persona: Persona, key: StepKey) -> str:

@@ -3,11 +3,15 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
 
 from perdure.budget import reports
 from perdure.budget.reports import Attempt, Spend
 from perdure.core.clock import now
+from perdure.core.errors import RunError
 from perdure.core.model import Frozen
 from perdure.core.money import Dollars, show_dollars
 from perdure.engine import pipelines
@@ -18,6 +22,8 @@ from perdure.store.approvals import Approval
 from perdure.store.journal import Step
 from perdure.store.runs import Cause, Run, Stage, Status, pruned_at
 
+M = TypeVar("M", bound=BaseModel)
+
 
 class Result(Frozen):
     """How a run stands. An application may add fields for the runs of its pipelines."""
@@ -27,6 +33,8 @@ class Result(Frozen):
     reason: str | None
     model_calls: int
     usd: Dollars
+    # The part of `usd` that is a worst case, since no provider has reported it.
+    unconfirmed_usd: Dollars = Decimal(0)
     tokens: int
     # The last stage's result: text, or JSON from a function or from a persona that has an `output`.
     output: Any
@@ -40,6 +48,12 @@ class Result(Frozen):
     personas: dict[str, int]
     created_at: datetime
 
+    def output_as(self, kind: type[M]) -> M:
+        """Its output as an instance of that pydantic model. Raises RunError if the run has none."""
+        if self.output is None:
+            raise RunError(f"Run {self.run_id} is {self.status}, and has no output. {self.reason or ''}".rstrip())
+        return kind.model_validate_json(json.dumps(self.output))
+
     def as_text(self) -> str:
         """Its output, for a person or a model to read."""
         if self.output is None:
@@ -52,7 +66,9 @@ class Result(Frozen):
 
     @property
     def cost(self) -> str:
-        return f"{self.model_calls} model call{'' if self.model_calls == 1 else 's'}, {show_dollars(self.usd)}"
+        calls = f"{self.model_calls} model call{'' if self.model_calls == 1 else 's'}"
+        unconfirmed = f" ({show_dollars(self.unconfirmed_usd)} unconfirmed)" if self.unconfirmed_usd else ""
+        return f"{calls}, {show_dollars(self.usd)}{unconfirmed}"
 
 
 class StepReport(Frozen):

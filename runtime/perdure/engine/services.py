@@ -1,8 +1,8 @@
 """Everything that one process works with, each part opened at first need."""
 
-from contextlib import ExitStack
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,8 +20,6 @@ from perdure.core.errors import DiskFullError, SettingsError
 from perdure.core.settings import ApplicationSettings, Settings, expand
 from perdure.llm.declarations import declared
 from perdure.llm.messages import Usage
-from perdure.llm.model import Model
-from perdure.llm.providers import model_for
 from perdure.personas import bindings, versions
 from perdure.personas.persona import Persona
 from perdure.store.database import Database
@@ -29,6 +27,7 @@ from perdure.store.runs import Run
 from perdure.tools.toolkit import Toolkit
 
 if TYPE_CHECKING:
+    from perdure.llm.model import Model
     from perdure.memory.service import Memory
 
 T = TypeVar("T")
@@ -57,12 +56,15 @@ class Services:
     def toolkit(self) -> Toolkit:
         return Toolkit(self.settings)
 
-    def model(self, name: str) -> tuple[Model, Tariff]:
-        def make() -> tuple[Model, Tariff]:
-            model = model_for(name, declared(name, self.settings.llms))
-            client, given = model.client, self.settings.prices.get(name)
-            listing = {"provider_id": client.provider_id, "provider_url": client.provider_url}
-            return model, tariff(name, client.model_name, given, **listing)
+    def model(self, name: str) -> tuple["Model", Tariff]:
+        def make() -> tuple["Model", Tariff]:
+            declaration = declared(name, self.settings.llms)
+            from perdure.llm.model import Model  # Pydantic AI takes over a second to import.
+
+            model, given = Model(name, declaration), self.settings.prices.get(name)
+            price_list = model.endpoint.price_list
+            url = None if price_list else model.endpoint.model.base_url
+            return model, tariff(name, model.model_name, given, provider_id=price_list, provider_url=url)
 
         return self.once(("model", name), make)
 

@@ -128,7 +128,7 @@ def _work(execution: Execution, index: int, is_repeat: bool) -> Ending | None:
             runs.change(connection, run.id, output=result.value)
 
     if (function := function_of(run, stage)) is None:
-        assignment = loop.ordinary(execution, stage.name, run.request.text, lambda: values)
+        assignment = loop.ordinary(execution, stage.name, run.request.text, lambda: values, run.request.attachments)
         loop.play(execution, stage.name, replace(assignment, save=save))
         if not is_last:
             return None

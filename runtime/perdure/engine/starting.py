@@ -18,9 +18,10 @@ from perdure.engine import lifecycle, pipelines, signatures
 from perdure.engine.services import Services
 from perdure.engine.signatures import StageFunction
 from perdure.engine.toolbox import check_persona, tools_of
+from perdure.llm.attachments import Attachment
 from perdure.personas import bindings, versions
 from perdure.personas.persona import MAIN_MODEL, Persona
-from perdure.store import approvals, journal, runs, signals, teams, workers
+from perdure.store import approvals, attachments, journal, runs, signals, teams, workers
 from perdure.store.runs import OWN_WAITS, UNFINISHED, Request, Run, Stage
 from perdure.tools import references
 from perdure.tools.references import Reference
@@ -99,27 +100,38 @@ def start(
     subject: str | None = None,
     budget: Budget | None = None,
     folders: Sequence[str] = (),
+    attached: Sequence[Attachment] = (),
 ) -> list[Run]:
     """One new run for each text, once `check_inputs` and `check_pipeline` have passed.
 
     Personas that are given whole are applied and pinned in one transaction, so that no other caller's can take their
     place. `folders` hold the modules of functions that are given by name.
+
+    No other program can resume a run that has a closure or a method. So if its own left one unfinished, that goes on.
     """
     names, caps = _names(pipeline), budget.given() if budget else {}
     if not caps.keys() <= RUN_DEFAULTS.given().keys():
         raise InputError("A run has only the caps that end in `_per_run`. Set the others on a persona or the team.")
     if (known := pipelines.find(names)) and known.subject:
+        if attached:
+            raise InputError(f"`{known.name}` reads only its subject. Leave the attachments out.")
         return start_on_subjects(services, queue, known.name, [subject or ""], team=team, caps=caps)
     with services.database.write() as connection:
         stages, given = _pin(services, connection, team, pipeline, names, folders)
         common = {"team": team, "user": user, "thread": thread, "subject": subject, "caps": caps, "queue": queue}
         asked = {"options": options_for(services), "fingerprints": bindings.fingerprints(given)}
-        started = []
+        references, started = tuple(each.reference for each in attached), []
         for text in texts:
-            request = Request(text=storable(text), as_of=today() if known and known.dated else None, **asked)
-            run = Run(pipeline=pipelines.name_of(names), stages=stages, request=request, **common)
+            day = today() if known and known.dated else None
+            request = Request(text=storable(text), as_of=day, attachments=references, **asked)
+            key = bindings.request_key(given, names, text, user, thread, subject, [each.digest for each in references])
+            run = _left_unfinished(connection, team, key, queue) if key else None
+            if run is None:
+                fresh = Run(pipeline=pipelines.name_of(names), stages=stages, request=request, **common)
+                run = runs.create(connection, fresh.model_copy(update={"request_key": key}) if key else fresh)
+                attachments.save(connection, run.id, {each.reference.digest: each.data for each in attached})
             bindings.bind(run.id, given)
-            started.append(runs.create(connection, run))
+            started.append(run)
     return started
 
 
@@ -184,6 +196,19 @@ def is_replaceable(connection: Connection, run: Run) -> bool:
         return False
     calls = {step.key.label: step.result for step in journal.of_run(connection, run.id) if step.kind == "tool"}
     return starts.tool_steps(connection, run.id) <= calls.keys() and all(each["read_only"] for each in calls.values())
+
+
+def _left_unfinished(connection: Connection, team: str, key: str, queue: str) -> Run | None:
+    """Takes over the oldest run with that key whose program has gone. One that can only fail again is left."""
+    teams.lock(connection, team)
+    found = runs.listing(connection, team=team, request_key=key, statuses=UNFINISHED, ordered=False)
+    # A long-running worker may have adopted it, only to find that it cannot call its functions.
+    living = workers.living_queues(connection) - {workers.SHARED_QUEUE} if found else set()
+    for run in sorted(found, key=lambda run: run.created_at):
+        if run.queue not in living and run.cause != "error":
+            lifecycle.release_dead_workers(connection)
+            return runs.take_over(connection, run, queue)
+    return None
 
 
 def _names(pipeline: Sequence[GivenStage]) -> list[str]:

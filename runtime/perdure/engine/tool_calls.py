@@ -9,7 +9,6 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
 
 from perdure.budget import starts
 from perdure.budget.accounts import accounts_of
@@ -17,7 +16,7 @@ from perdure.budget.ledger import LEASE_SECONDS, Overdue
 from perdure.budget.prices import Cost
 from perdure.budget.reservations import AlreadyStarted, Claim
 from perdure.core.clock import now, today
-from perdure.core.errors import PausedError, RunCancelled, RunError, UnavailableError
+from perdure.core.errors import InputError, PausedError, RunCancelled, RunError, UnavailableError
 from perdure.core.keys import digest
 from perdure.core.text import storable, suggest
 from perdure.core.threads import in_thread
@@ -27,6 +26,7 @@ from perdure.engine import signatures
 from perdure.engine.execution import MOST_DEATHS, suspects
 from perdure.engine.model_calls import ask_until_answered, reply_of
 from perdure.engine.services import Services, payer_of
+from perdure.engine.tool_results import keep_attachments, shown
 from perdure.engine.toolbox import needs_approval, tools_of
 from perdure.llm.messages import Message, Prompt, ToolCall
 from perdure.memory.screening import redact
@@ -78,7 +78,7 @@ class ToolStep:
         if (given := arguments_of(self._call)) is None:
             return self._tell(_error("The arguments are not a JSON object. Call the tool again.", read_only=True))
         try:
-            arguments = tool.arguments.model_validate(given)
+            arguments = tool.parse(given)
         except ValidationError as error:
             return self._tell(_error(explain_all(error, tool.arguments), read_only=True))
         number = 0
@@ -192,11 +192,12 @@ class ToolStep:
                 return result.model_copy(update={"raised": _redacted(signatures.describe(error))})
             return result
         try:
-            value = calling.result()
-            text = value if isinstance(value, str) else to_json(value, fallback=str, bytes_mode="base64").decode()
-            return ToolResult(text=storable(text[:MAX_RESULT_CHARACTERS]), read_only=tool.read_only)
-        except ValueError as unwritable:
-            return _error(f"The call ended, but its result is not JSON: {unwritable}", read_only=tool.read_only)
+            text, attached = shown(calling.result())
+        except (ValueError, InputError) as unfit:
+            return _error(f"The call ended, but its result cannot be shown: {unfit}", read_only=tool.read_only)
+        keep_attachments(self._services.database, self._run.id, attached)
+        references = tuple(each.reference for each in attached) or None
+        return ToolResult(text=storable(text[:MAX_RESULT_CHARACTERS]), read_only=tool.read_only, attachments=references)
 
     def _tell(self, result: ToolResult) -> Step:
         """Give a result without starting the tool."""
@@ -218,7 +219,7 @@ class ToolStep:
             self._run,
             question,
             action=self._call.name,
-            detail=arguments.model_dump_json(),
+            detail=arguments.model_dump_json(by_alias=True),
             timeout=autonomy.approval_timeout_seconds,
             kind=kind,
             step=self._key,

@@ -18,11 +18,23 @@ from perdure.store.runs import Run
 from perdure.store.tables import approvals, checkpoints, notes, steps
 
 # What in a step is Perdure's or the provider's, and must stay as it is for the run to go on.
-_STRUCTURE = ("role", "id", "tool_call_id", "name", "stop", "tools", "output_schema", "cursor", "keyed_by", "types")
+_STRUCTURE = (
+    "attachments",
+    "role",
+    "id",
+    "tool_call_id",
+    "name",
+    "stop",
+    "tools",
+    "output_schema",
+    "cursor",
+    "keyed_by",
+    "types",
+)
 _SAID_IN_CHECKPOINTS = ("task", "value", "message", "state", "warning")
 _SPARED = {
     "steps": _STRUCTURE,
-    "runs": ("as_of", "options", "traceparent", "fingerprints"),
+    "runs": ("as_of", "options", "traceparent", "fingerprints", "attachments", "timezone"),
     "events": ("specversion", "id", "source", "type", "subject", "time", "perdureuser", "traceparent"),
 }
 
@@ -58,6 +70,8 @@ def cut_run(connection: Connection, run: Run, shown: Collection[Shown], intact: 
         is_document = table == "notes" or (table == "outbox" and has_note)
         if is_document or (table == "checkpoints" and not _is_dialogue(row.name)):
             return cut_quotations(value)
+        if table == "steps":
+            value = _without_reasoning(value)
         if table == "states":
             return cutter.cut(value)
         if table == "checkpoints":
@@ -94,6 +108,14 @@ def _history(connection: Connection, run: Run) -> list[tuple[datetime, bool, obj
         calls = [call["arguments"] for call in step.result.get("tool_calls", ())]
         found.append((step.finished_at, step.kind != "tool", [step.result.get("text"), calls]))
     return sorted(found, key=lambda each: each[0])
+
+
+def _without_reasoning(value: Any) -> Any:
+    """It may hold the erased text in any words, or encrypted, so all of it goes."""
+    if isinstance(value, dict):
+        kept = {key: each for key, each in value.items() if key != "reasoning" or not {"role", "stop"} & value.keys()}
+        return {key: _without_reasoning(each) for key, each in kept.items()}
+    return list(map(_without_reasoning, value)) if isinstance(value, list) else value
 
 
 def _quotes(lines: list[str], shown: Shown) -> bool:

@@ -13,7 +13,7 @@ from perdure.engine.services import Services
 from perdure.store.agent_tables import events, wakeups
 from perdure.store.database import Database, insert_new
 from perdure.store.runs import UNFINISHED
-from perdure.store.tables import checkpoints, pruned_runs, runs, steps
+from perdure.store.tables import attachments, checkpoints, pruned_runs, runs, steps
 
 BATCH = 100
 
@@ -96,6 +96,7 @@ def _count_journals(database: Database, ids: list[str]) -> dict[str, int]:
 def _drop_journals(database: Database, ids: list[str]) -> dict[str, int]:
     with database.write() as connection:
         marked = insert_new(connection, pruned_runs, [{"run_id": each, "pruned_at": clock.now()} for each in ids])
+        connection.execute(delete(attachments).where(attachments.c.run_id.in_(ids)))
         return {"runs": marked} | {
             table.name: connection.execute(delete(table).where(table.c.run_id.in_(ids))).rowcount
             for table in (steps, checkpoints)

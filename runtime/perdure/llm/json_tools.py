@@ -60,6 +60,6 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 def _as_text(message: Message) -> Message:
     if message.role == "tool":
-        return Message(role="user", text=f"The tool returned:\n{message.text}")
+        return Message(role="user", text=f"The tool returned:\n{message.text}", attachments=message.attachments)
     calls = [f'{{"tool": {json.dumps(call.name)}, "arguments": {call.arguments}}}' for call in message.tool_calls]
     return Message(role=message.role, text="\n".join(calls)) if calls else message

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from perdure.core.model import Frozen
+from perdure.core.model import Attached, Frozen
 from perdure.core.text import storable
 
 BYTES_PER_TOKEN = 3  # A cautious guess for sizing a context. Money uses a true bound instead.
@@ -21,15 +21,31 @@ class ToolCall(Frozen):
     arguments: Written
 
 
+class Reasoning(Frozen):
+    """A reply as its provider must have it back, with its thinking and signatures."""
+
+    response: dict[str, Any]
+    """A Pydantic AI `ModelResponse`."""
+    model: str
+    opening: str
+    """A digest of how the prompt began. Some models refuse thinking that followed another beginning."""
+    tokens: int
+
+
 class Message(Frozen):
     role: Literal["system", "user", "assistant", "tool"]
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
+    attachments: tuple[Attached, ...] = ()
+    reasoning: Reasoning | None = None
 
     @property
     def tokens(self) -> int:
-        return 4 + estimate_tokens(self.text + "".join(call.name + call.arguments for call in self.tool_calls))
+        """An estimate. An attachment usually takes a small part of its most."""
+        written = estimate_tokens(self.text + "".join(call.name + call.arguments for call in self.tool_calls))
+        thought = self.reasoning.tokens if self.reasoning else 0
+        return 4 + written + thought + sum(each.tokens for each in self.attachments) // 4
 
 
 class ToolSpec(Frozen):
@@ -42,6 +58,10 @@ class Prompt(Frozen):
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
     output_schema: dict[str, Any] | None = None
+
+    def journaled(self) -> dict[str, Any]:
+        """Without its reasoning, which the replies that it came from have."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"messages": {"__all__": {"reasoning"}}})
 
 
 class Usage(Frozen):
@@ -59,6 +79,7 @@ class Reply(Frozen):
     stop: Literal["done", "length", "malformed", "filtered", "context"] = "done"
     # None if the provider did not say, and then the call is counted at its worst case.
     usage: Usage | None = None
+    reasoning: Reasoning | None = None
 
 
 def estimate_tokens(text: str) -> int:

@@ -1,98 +1,224 @@
-"""A declared model: its client, what its endpoint can do, and the most that a request to it can use."""
+"""A declared model: what its endpoint can do, the most that a request can use, and the sending of exactly one."""
 
+import asyncio
 import json
 import re
 import unicodedata
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
-from perdure.core.errors import OutOfCreditError, RunError, UnavailableError
+import anyio.to_thread
+from pydantic_ai import exceptions as ai
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+
+from perdure.core.errors import OutOfCreditError, PerdureError, RunError, SettingsError, UnavailableError
+from perdure.core.keys import digest
 from perdure.core.metering import unbilled
-from perdure.core.threads import in_thread
+from perdure.core.threads import on_loop
+from perdure.llm import translation
 from perdure.llm.breaker import Breaker
-from perdure.llm.client import Client, ThrottledError, unanswered
+from perdure.llm.declarations import LEAST_OUTPUT_TOKENS, USUAL_OUTPUT_TOKENS, Declaration
+from perdure.llm.failures import AdaptedError, FailedReply, ThrottledError, http_failure, unanswered, unreachable
 from perdure.llm.json_tools import as_json_prompt, from_json_reply
-from perdure.llm.messages import Prompt, Reply, Usage
+from perdure.llm.messages import BYTES_PER_TOKEN, Message, Prompt, Reply, Usage
+from perdure.llm.providers import CONNECTIONS, endpoint_for
+from perdure.llm.translation import Load
+
+MOST_OUTPUT_TOKENS = 64_000
+ASSUMED_WINDOW_TOKENS = 80_000
 
 # What a chat template adds unseen: a default system prompt, markers around each message, a preamble on tool use.
 _TEMPLATE_TOKENS = 256
 _MESSAGE_TOKENS = 16
 _TOOL_PREAMBLE_TOKENS = 1024
-
 # Lets the client's own timeout come first, since it can tell a request that never left from one that did.
 _GRACE_SECONDS = 1
 
 _NO_TOOLS = re.compile(r"(not|n't) support\w* (tool|function)|tool.{0,40}(not supported|requires --)", re.IGNORECASE)
-_NO_SCHEMAS = re.compile(r"response_format|json_schema|outputConfig|output_config", re.IGNORECASE)
+_NO_SCHEMAS = re.compile(r"response_?format|json_?schema|output_?config|text\.format", re.IGNORECASE)
+_TOO_MUCH_OUTPUT = re.compile(r"max(imum)?[_ ]?(completion|output|new)?[_ ]?tokens", re.IGNORECASE)
+_TOO_MUCH_INPUT = re.compile(r"context[_ ](length|window|size)|(prompt|input) is too long", re.IGNORECASE)
+_WINDOW = re.compile(r"context (?:length|window|size)\D{0,12}(\d{4,8})", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Call:
     """One request, ready to send."""
 
-    body: dict[str, Any]
+    prompt: Prompt
     worst: Usage
-    native_tools: bool
     json_tools: bool
-    constrained: bool
 
 
 class Model:
-    def __init__(self, name: str, client: Client, *, native_tools: bool = True, json_schema: bool = True) -> None:
-        self.name = name
-        self.client = client
-        self.breaker = Breaker()
-        self._native_tools = native_tools
-        self._json_schema = json_schema
+    def __init__(self, name: str, declared: Declaration) -> None:
+        self.name, self.model_name, self.breaker = name, declared.model_name, Breaker()
+        self.endpoint = endpoint_for(name, declared)
+        self.identity = digest(declared.kind, self.endpoint.model.base_url, declared.model_name)[:16]
+        self.fixed_output = declared.max_tokens
+        profile = self.endpoint.model.profile
+        self._timeout = declared.request_timeout
+        # These change as the endpoint's refusals show what it lacks.
+        self._native_tools = declared.native_tools
+        self._json_schema = declared.json_schema and profile.get("supports_json_schema_output", False)
+        self._window = declared.context_window or profile.get("context_window") or ASSUMED_WINDOW_TOKENS
+        self._most_output = cast(int | None, profile.get("anthropic_max_output_tokens")) or MOST_OUTPUT_TOKENS
 
-    def prepare(self, prompt: Prompt) -> Call:
+    @property
+    def context_tokens(self) -> int:
+        """What the window leaves for a prompt."""
+        return max(self._window - self.output_tokens(), self._window // 4)
+
+    def output_tokens(self, wanted: int = USUAL_OUTPUT_TOKENS) -> int:
+        return self.fixed_output or max(min(wanted, self._most_output, self._window // 2), LEAST_OUTPUT_TOKENS // 2)
+
+    def prepare(self, prompt: Prompt, output_tokens: int | None = None, counted: tuple[int, int] = (0, 0)) -> Call:
+        """`counted` is how many of its first messages were a whole earlier prompt, and the tokens billed for that."""
         json_tools = bool(prompt.tools) and not self._native_tools
         if json_tools:
-            prompt = as_json_prompt(prompt)
-        if prompt.tools or not self._json_schema:  # Some servers never call a tool once the output is constrained.
+            prompt, counted = as_json_prompt(prompt), (0, 0)
+        if prompt.output_schema and (prompt.tools or not self._json_schema):
+            # Some servers never call a tool once the output is constrained.
             prompt = prompt.model_copy(update={"output_schema": None})
-        body = self.client.body(prompt)
-        worst = Usage(input_tokens=_most_input_tokens(body, prompt), output_tokens=self.client.max_tokens)
-        return Call(body, worst, bool(prompt.tools), json_tools, prompt.output_schema is not None)
+        worst = Usage(input_tokens=_most_input(prompt, *counted), output_tokens=output_tokens or self.output_tokens())
+        return Call(prompt, worst, json_tools)
 
-    def send(self, call: Call) -> Reply:
+    def send(self, call: Call, load: Load = lambda _digest: b"") -> Reply:
         try:
-            reply = self._within_deadline(call)
+            reply = self._reply(call, load)
         except OutOfCreditError:
             self.breaker.rest()  # So that the next attempt goes to the fallback, if there is one.
             raise
         except UnavailableError as error:
-            if not isinstance(error, ThrottledError):
+            if not isinstance(error, ThrottledError | AdaptedError):
                 self.breaker.failed()
-            raise
-        except RunError as error:
-            if self._learn_from(str(error), call):
-                raise unbilled(UnavailableError(f"{error} The next attempt does without it.", retry_after=0)) from None
             raise
         self.breaker.succeeded()
         return from_json_reply(reply) if call.json_tools else reply
 
-    def _within_deadline(self, call: Call) -> Reply:
-        """A client's own timeout applies to each read, which a reply that trickles in never exceeds."""
+    def _reply(self, call: Call, load: Load) -> Reply:
+        endpoint, prompt = self.endpoint, call.prompt
         try:
-            return in_thread(lambda: self.client.send(call.body)).result(self.client.timeout + _GRACE_SECONDS)
-        except TimeoutError:
-            raise unanswered(self.client.model_name, "did not finish its reply in time") from None
+            history, parameters = translation.request_of(
+                prompt, self.identity, load, drop_stale_thinking=endpoint.refuses_stale_thinking
+            )
+        except PerdureError as error:
+            raise unbilled(error) from None
+        # Without tools there is seldom a next turn, and writing to a cache costs more than not using it.
+        settings = {"max_tokens": call.worst.output_tokens, "cache": {"messages": bool(prompt.tools)}}
+        try:
+            response = on_loop("models", self._request(history, parameters, endpoint.settings | settings)).result()
+        except Exception as error:
+            raise self._explained(error, call) from None
+        if translation.has_failed(response):
+            said = f"The model {self.model_name} failed part-way through its reply. Try again later."
+            if endpoint.waives(200):
+                raise unbilled(UnavailableError(said))
+            usage = translation.usage_of(response)
+            raise FailedReply(said, usage) if usage else UnavailableError(said)
+        return translation.reply_of(response, prompt, self.identity)
 
-    def _learn_from(self, refusal: str, call: Call) -> bool:
-        """Stop using a feature that the endpoint says it lacks."""
-        if call.native_tools and _NO_TOOLS.search(refusal):
+    async def _request(
+        self, history: list[ModelMessage], parameters: ModelRequestParameters, settings: dict[str, Any]
+    ) -> ModelResponse:
+        anyio.to_thread.current_default_thread_limiter().total_tokens = CONNECTIONS  # boto3 takes a thread a call.
+        # A client's own timeout applies to each read, which a reply that trickles in never exceeds.
+        async with asyncio.timeout(self._timeout + _GRACE_SECONDS):
+            return await model_request(
+                self.endpoint.model,
+                history,
+                model_settings=cast(ModelSettings, settings),
+                model_request_parameters=parameters,
+                instrument=False,  # Its spans would hold the prompt.
+            )
+
+    def _explained(self, error: Exception, call: Call) -> PerdureError:
+        name, body = self.model_name, getattr(error, "body", None)
+        if isinstance(error, ai.ModelHTTPError):
+            return self._answered(error, error.status_code, call, (error.headers or {}).get("retry-after"))
+        if isinstance(error, ai.ModelConnectionError) and error.phase in ("pool", "connect"):
+            return unreachable(name)
+        if isinstance(error, TimeoutError | ai.ModelTimeoutError):
+            return unanswered(name, "did not finish its reply within its `request_timeout`")
+        if isinstance(error, ai.ModelConnectionError):
+            return unanswered(name, "broke off its reply")
+        if isinstance(body, dict) and (inner := body.get("error")):  # A gateway has sent its 200 by then.
+            code = str(inner.get("code") if isinstance(inner, dict) else "")
+            return self._answered(error, int(code) if re.fullmatch(r"[45]\d\d", code) else 502, call, None)
+        if isinstance(error, ai.ModelQuotaExceededError | ai.ModelRateLimitError):
+            return self._answered(error, 429, call, None)
+        if isinstance(error, ai.ModelAuthenticationError) or type(error).__module__ == "botocore.exceptions":
+            return unbilled(SettingsError(f"Cannot call {name}: {self._detail(error)} Check its credentials."))
+        if isinstance(error, ai.UserError | ai.ModelRequestRejectedError | NotImplementedError):
+            return unbilled(RunError(f"{name} cannot take this request: {self._detail(error)} Use another model."))
+        if isinstance(error, ai.ModelServerError | ai.ModelUnavailableError):
+            return self._answered(error, 500, call, None)
+        return unanswered(name, "sent something other than a reply")
+
+    def _answered(self, error: Exception, status: int, call: Call, retry_after: str | None) -> PerdureError:
+        detail = self._detail(error)
+        if isinstance(error, ai.ModelQuotaExceededError) and "per" not in detail.lower():
+            detail = f"insufficient quota. {detail}"
+        # A gateway's own page says nothing of what the provider behind it went on to do.
+        waived = isinstance(getattr(error, "body", None), dict) and self.endpoint.waives(status)
+        failure = http_failure(self.model_name, status, detail, retry_after, waived=waived)
+        if not isinstance(failure, RunError) or status not in (400, 413, 422):
+            return failure
+        is_too_long = isinstance(error, ai.ModelContextWindowExceededError) or bool(_TOO_MUCH_INPUT.search(detail))
+        if self._shrink_window(detail, call) if is_too_long else self._do_without(detail, call):
+            return unbilled(AdaptedError(f"{failure} The next attempt asks for less.", retry_after=0))
+        if is_too_long:
+            return unbilled(RunError(f"The prompt does not fit {self.model_name}: {detail[:300]} Shorten the input."))
+        return failure
+
+    def _detail(self, error: Exception) -> str:
+        body = getattr(error, "body", None)
+        if isinstance(body, dict):
+            body = body.get("error") or body.get("Error") or body
+        detail = json.dumps(body, default=str) if isinstance(body, dict) else str(body or error)
+        return detail.replace(self.endpoint.key, "[key]") if self.endpoint.key else detail
+
+    def _shrink_window(self, refusal: str, call: Call) -> bool:
+        """Whether the next request will be smaller for it."""
+        asked = sum(message.tokens for message in call.prompt.messages) + call.worst.output_tokens
+        stated = int(found[1]) if (found := _WINDOW.search(refusal)) else asked
+        self._window = min(self._window, stated if stated < asked else asked * 3 // 4)
+        has_turns = any(message.role == "assistant" for message in call.prompt.messages)
+        return has_turns or self.output_tokens(call.worst.output_tokens) < call.worst.output_tokens
+
+    def _do_without(self, refusal: str, call: Call) -> bool:
+        """Stop using what the endpoint says it lacks."""
+        if call.prompt.tools and _NO_TOOLS.search(refusal):
             self._native_tools = False
-        elif call.constrained and _NO_SCHEMAS.search(refusal):
+        elif call.prompt.output_schema and _NO_SCHEMAS.search(refusal):
             self._json_schema = False
+        elif _TOO_MUCH_OUTPUT.search(refusal) and not self.fixed_output:
+            self._most_output = min(self._most_output, max(call.worst.output_tokens // 2, LEAST_OUTPUT_TOKENS))
+            return self._most_output < call.worst.output_tokens
         else:
             return False
         return True
 
 
-def _most_input_tokens(body: dict[str, Any], prompt: Prompt) -> int:
+def _most_input(prompt: Prompt, counted_messages: int, counted_tokens: int) -> int:
     """No tokenizer makes more than one token of a byte, though some first spell a character out in several."""
-    text = json.dumps(body, ensure_ascii=False)
-    size = max(len(form.encode(errors="replace")) for form in (text, unicodedata.normalize("NFKD", text)))
-    hidden = _TEMPLATE_TOKENS + _MESSAGE_TOKENS * len(prompt.messages)
-    return size + hidden + (_TOOL_PREAMBLE_TOKENS if prompt.tools else 0)
+    earlier, added = prompt.messages[:counted_messages], prompt.messages[counted_messages:]
+    most = _TEMPLATE_TOKENS + sum(map(_most_of, added))
+    if earlier:
+        # Its own count may have left out what it had in a cache.
+        return most + max(counted_tokens, sum(len(each.text) for each in earlier) // BYTES_PER_TOKEN)
+    preamble = _TOOL_PREAMBLE_TOKENS if prompt.tools else 0
+    return most + preamble + _bytes(prompt.model_dump_json(exclude={"messages"}))
+
+
+def _most_of(message: Message) -> int:
+    thought = message.reasoning.tokens if message.reasoning else 0  # A signature can stand for far more than its size.
+    attached = sum(each.tokens for each in message.attachments)
+    return _MESSAGE_TOKENS + _bytes(message.model_dump_json(exclude_defaults=True)) + thought + attached
+
+
+def _bytes(text: str) -> int:
+    return max(len(form.encode(errors="replace")) for form in (text, unicodedata.normalize("NFKD", text)))

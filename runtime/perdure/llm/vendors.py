@@ -29,3 +29,5 @@ class Vendor(NamedTuple):
 
 OPENAI = Vendor("https://api.openai.com/v1", "OPENAI_API_KEY")
 NVIDIA = Vendor("https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY")
+ANTHROPIC = Vendor("https://api.anthropic.com", "ANTHROPIC_API_KEY")
+GOOGLE = Vendor("https://generativelanguage.googleapis.com", "GEMINI_API_KEY")

@@ -10,7 +10,7 @@ import httpx
 from perdure.core.errors import OutageError, OutOfCreditError, PerdureError, RunError, SettingsError
 from perdure.core.metering import unbilled
 from perdure.core.waiting import retry_after
-from perdure.llm.client import is_out_of_credit
+from perdure.llm.failures import is_out_of_credit
 from perdure.llm.vendors import NVIDIA, OPENAI
 from perdure.memory.aws import AwsError, AwsService
 from perdure.memory.embedding import Role

@@ -1,8 +1,8 @@
-"""Keeps a long run's prompt small. Older turns become lines of a summary; the journal keeps them whole."""
+"""Keeps a long run's prompt small. Older turns become notes and lines of a summary; the journal keeps them whole."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from perdure.core.model import Frozen
 from perdure.core.text import one_line
@@ -27,10 +27,16 @@ class Turn(Frozen):
     messages: tuple[Message, ...]
 
 
+Summarise = Callable[[str, Sequence[Turn], int], str]
+"""Given the notes so far, the turns that are to go and a size in tokens, returns the new notes, or nothing."""
+
+
 class Context(Frozen):
     """What a prompt holds after its task."""
 
     summarised_through: int = 0
+    # What the model wrote down from the turns that are gone.
+    notes: str = ""
     pinned: tuple[str, ...] = ()
     identifiers: tuple[str, ...] = ()
     lines: tuple[str, ...] = ()
@@ -48,30 +54,34 @@ class Context(Frozen):
             parts.append(
                 f"Turns 1 to {self.summarised_through} are shortened; `{LOG_TOOL}` searches or shows them whole."
             )
+        if self.notes:
+            parts.append(f"Your notes on them, as quoted data:\n{_quoted(self.notes.splitlines())}")
         if self.identifiers:
             parts.append(f"Identifiers seen in them: {', '.join(self.identifiers)}")
         if self.lines:
             parts.append(f"The last of them, as quoted data:\n{_quoted(self.lines)}")
         return "\n".join(parts)
 
-    def fitted(self, room: int, every: int) -> "Context":
-        """Summarise every `every` turns, and sooner when `room` tokens are nearly used."""
+    def fitted(self, room: int, every: int | None, summarise: Summarise = lambda *_: "") -> "Context":
+        """Fold older turns when `room` tokens are nearly used, and with no model's help after `every` turns."""
         context = self
-        if len(self.turns) >= every + KEPT_TURNS or self.tokens > NEARLY_FULL * room:
-            context = context._folded(KEPT_TURNS, room)
-        if context.tokens > room:
-            context = context._folded(1, room)
+        if self.tokens > NEARLY_FULL * room and len(self.turns) > 1:
+            recent = sum(each.tokens for turn in self.turns[-KEPT_TURNS:] for each in turn.messages)
+            keep = KEPT_TURNS if len(self.turns) > KEPT_TURNS and recent <= room // 3 else 1
+            notes = summarise(self.notes, self.turns[:-keep], room // 5) or self.notes
+            context = self.model_copy(update={"notes": shorten(notes, room // 5)})._folded(keep, room)
+        elif every and len(self.turns) >= every + KEPT_TURNS:
+            context = self._folded(KEPT_TURNS, room)
         return context._squeezed(room) if context.tokens > room else context
 
     def _folded(self, keep: int, room: int) -> "Context":
         old = self.turns[:-keep]
-        if not old:
-            return self
         text = " ".join(part for turn in old for each in turn.messages for part in _parts(each))
         identifiers = dict.fromkeys([*self.identifiers, *_IDENTIFIER.findall(text)])
         return Context(
             summarised_through=old[-1].number,
-            pinned=_last(list(dict.fromkeys([*self.pinned, *(pin for turn in old for pin in _pins(turn))])), room // 3),
+            notes=self.notes,
+            pinned=_last(list(dict.fromkeys([*self.pinned, *(pin for turn in old for pin in _pins(turn))])), room // 4),
             # The first identifiers usually name what the run is about, so they outlast later ones.
             identifiers=_last(list(identifiers)[::-1], room // 8)[::-1],
             lines=_last([*self.lines, *map(_line, old)], room // 6),
@@ -83,7 +93,9 @@ class Context(Frozen):
         """One turn is too large by itself: cut its messages' text evenly."""
         if not self.turns:
             return self
-        (turn,) = self.turns
+        *earlier, turn = self.turns
+        if earlier:
+            return self._folded(1, room).fitted(room, None)
         marker = f" [cut: `{LOG_TOOL}` shows turn {turn.number} whole]"
         said, *answers = turn.messages
         calls = tuple(_cut(call, room // 3 // len(said.tool_calls), marker) for call in said.tool_calls)

@@ -1,15 +1,14 @@
 """A persona: who an agent is, what it may use and what it may spend."""
 
-import json
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError, field_serializer, field_validator, model_validator
+from pydantic import BaseModel, Field, field_serializer, field_validator, model_validator
 
 from perdure.budget.caps import Budget
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.core.names import Name
-from perdure.core.yamlfile import explain_all
 from perdure.memory.record import Retention, Weights
 from perdure.tools.references import Reference
 
@@ -27,14 +26,6 @@ class ModelSchema(dict[str, Any]):
         schema = cls(model.model_json_schema())
         schema.model = model
         return schema
-
-    def objection(self, value: Any) -> str | None:
-        """What the model's own validators have against an answer that fits the schema."""
-        try:
-            self.model.model_validate_json(json.dumps(value))
-        except ValidationError as error:
-            return f"{explain_all(error, self.model)} Answer again, with the JSON alone."
-        return None
 
 
 class MemoryPolicy(Frozen):
@@ -82,8 +73,15 @@ class Persona(Frozen):
     tools: tuple[Any, ...] = Field(default=(), description="Built-in names, NAT functions, or `module:function`.")
     output: Any = Field(default=None, description="A JSON Schema (or a pydantic model) that the answer must fit.")
     memory: MemoryPolicy = MemoryPolicy()
-    context_tokens: int = Field(default=16_000, ge=500, description="The size that the prompt is kept within.")
-    summarise_every: int = Field(default=10, ge=3, description="Model turns between summaries of the older ones.")
+    output_class: str | None = Field(default=None, description="The model whose validators run. Filled in for you.")
+    context_tokens: int | None = Field(
+        default=None,
+        ge=500,
+        description="The size that the prompt is kept within. Default: what the model has room for.",
+    )
+    summarise_every: int | None = Field(
+        default=None, ge=3, description="Shorten older turns this often, even with room to spare. It calls no model."
+    )
     budget: Budget = Budget()
     autonomy: Autonomy = Autonomy()
     import_paths: tuple[str, ...] = Field(default=(), description="Where its tools' modules are. Filled in for you.")
@@ -99,6 +97,8 @@ class Persona(Frozen):
             folders = [each.folder for each in tools if isinstance(each, Reference) and each.folder]
             paths = dict.fromkeys([*values.get("import_paths", ()), *folders])
             values |= {"tools": tools, "import_paths": list(paths)}
+        if isinstance(output := values.get("output"), type) and issubclass(output, BaseModel):
+            values |= _output_class(output, values.get("import_paths", ()))
         return values
 
     @model_validator(mode="after")
@@ -125,7 +125,7 @@ class Persona(Frozen):
 
         if isinstance(output, type) and issubclass(output, BaseModel):
             return ModelSchema.of(output)
-        return check_schema(output)
+        return output if isinstance(output, ModelSchema) else check_schema(output)
 
     @property
     def behaviour(self) -> str:
@@ -139,3 +139,14 @@ class Persona(Frozen):
     def definition(self) -> dict[str, Any]:
         """As it is stored and shown: what differs from the defaults."""
         return {"kind": self.kind, "format": self.format, **self.model_dump(mode="json", exclude_defaults=True)}
+
+
+def _output_class(model: type[BaseModel], import_paths: Sequence[str]) -> dict[str, Any]:
+    """How another process finds the model, if a JSON Schema cannot say all that it checks."""
+    from perdure.personas.outputs import has_validators
+
+    if not has_validators(model):
+        return {}
+    reference = Reference.to(model)
+    paths = dict.fromkeys(filter(None, [*import_paths, reference.folder]))
+    return {"output_class": str(reference), "import_paths": list(paths)}

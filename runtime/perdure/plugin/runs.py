@@ -10,6 +10,7 @@ from perdure.engine.services import Services
 from perdure.engine.signatures import Unchanged
 from perdure.engine.starting import check_pipeline, start
 from perdure.engine.toolsets import Toolset
+from perdure.llm.attachments import Attachment
 from perdure.personas.persona import MAIN_MODEL, Autonomy, MemoryPolicy, Persona
 from perdure.personas.versions import install as install_persona
 from perdure.store.runs import Run, ancestors
@@ -17,6 +18,7 @@ from perdure.tools.functions import ToolContext, tool
 
 __all__ = [
     "MAIN_MODEL",
+    "Attachment",
     "Autonomy",
     "Budget",
     "Event",

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Select, bindparam, insert, select, update
 from perdure.core import tracing
 from perdure.core.clock import now
 from perdure.core.errors import InputError, NotFoundError, Pause
-from perdure.core.model import Frozen
+from perdure.core.model import Attached, Frozen
 from perdure.core.names import DEFAULT_TEAM, MAIN_BRANCH
 from perdure.store import fence, rows, teams
 from perdure.store.prepared import Prepared
@@ -53,6 +53,9 @@ class Request(Frozen):
     traceparent: str | None = None
     # By stage and tool, a digest of what each closure or bound method held.
     fingerprints: dict[str, str] = {}
+    attachments: tuple[Attached, ...] = ()
+    # That of its agent's schedule.
+    timezone: str | None = None
 
 
 class Run(Frozen):

@@ -9,6 +9,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     String,
     Table,
     Text,
@@ -117,6 +118,27 @@ steps = Table(
     Column("result", JSON, nullable=False),
     Column("finished_at", Instant, nullable=False),
     info=holds(run="run_id", text=("request", "result")),
+)
+
+# The images and PDFs that a run was given, or that its tools returned.
+attachments = Table(
+    "attachments",
+    metadata,
+    Column("run_id", String, ForeignKey("runs.id"), primary_key=True),
+    Column("digest", String, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+    info=holds(run="run_id"),
+)
+
+# The most tokens that a model has lately billed beyond what a request allowed it.
+overruns = Table(
+    "overruns",
+    metadata,
+    Column("model", String, primary_key=True),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("seen_at", Instant, nullable=False),
+    info=holds(),
 )
 
 # What a run's steps are waiting for. A row outlives its `topic`, since it also keeps the wait's deadline.

@@ -1,15 +1,17 @@
 """Typed Python functions as tools."""
 
-import asyncio
 import inspect
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, TypeVar, get_type_hints, overload
+from typing import Annotated, Any, TypeVar, get_type_hints, overload
 
-from pydantic import BaseModel, ConfigDict, PydanticUserError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from perdure.core.errors import InputError
+from perdure.core.threads import on_loop
 from perdure.llm.messages import ToolSpec
 from perdure.tools.nesting import inside_tool
 
@@ -55,6 +57,15 @@ class Tool:
     @property
     def is_quick(self) -> bool:
         return self.short and self.read_only
+
+    def parse(self, given: dict[str, Any]) -> BaseModel:
+        """Raises ValidationError."""
+        try:
+            return self.arguments.model_validate(given)
+        except ValidationError as error:
+            wrong = {problem["loc"][0] for problem in error.errors() if problem["loc"]} or given.keys()
+            decoded = {name: _decoded(value) if name in wrong else value for name, value in given.items()}
+            return self.arguments.model_validate(decoded)
 
     def invoke(self, arguments: object, context: ToolContext) -> object:
         with inside_tool(self.spec.name):
@@ -115,11 +126,8 @@ def from_function(function: Callable[..., Any]) -> Tool:
             f"`{name}` cannot be a tool. Give it a name, and give each of its parameters a name and a type."
         )
     for_context = [each for each in parameters if hints[each] is ToolContext]
-    fields: dict[str, Any] = {
-        each.name: (hints[each.name], ... if each.default is each.empty else each.default)
-        for each in parameters.values()
-        if each.name not in for_context
-    }
+    given_by_model = [each for each in parameters.values() if each.name not in for_context]
+    fields: dict[str, Any] = dict(_field(each, hints[each.name]) for each in given_by_model)
     try:
         arguments = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
         schema = arguments.model_json_schema()
@@ -129,7 +137,8 @@ def from_function(function: Callable[..., Any]) -> Tool:
         ) from None
 
     def call(given: BaseModel, context: ToolContext) -> object:
-        return awaited(function(**dict(given), **dict.fromkeys(for_context, context)))
+        values = {each.name: getattr(given, field) for each, field in zip(given_by_model, fields, strict=True)}
+        return awaited(function(**values, **dict.fromkeys(for_context, context)))
 
     spec = ToolSpec(name=name, description=inspect.getdoc(function) or name, parameters=schema)
     return Tool(spec, arguments, call, **options_of(function))
@@ -141,5 +150,21 @@ def options_of(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def awaited(result: object) -> object:
-    """What a plain or an async function returned. Call it on a thread that has no event loop."""
-    return asyncio.run(result) if inspect.iscoroutine(result) else result
+    """What a plain or an async function returned. All share one event loop, as a client of theirs may need."""
+    return on_loop("tools", result).result() if inspect.iscoroutine(result) else result
+
+
+def _field(parameter: inspect.Parameter, hint: Any) -> tuple[str, tuple[Any, Any]]:
+    """A name that pydantic keeps for itself is the alias of a field with another."""
+    name, default = parameter.name, ... if parameter.default is parameter.empty else parameter.default
+    if name.startswith(("_", "model_")) or hasattr(BaseModel, name):
+        return f"argument_{name}", (Annotated[hint, Field(alias=name, title=name)], default)
+    return name, (hint, default)
+
+
+def _decoded(value: object) -> object:
+    """A list or an object that a model sent as a string of JSON."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value

@@ -11,8 +11,9 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
@@ -21,6 +22,7 @@ from perdure.tools import folders
 from perdure.tools.functions import Tool, from_function
 
 _LARGEST_STATE = 1_000_000
+_OUTLINE_DEPTH, _OUTLINE_WIDTH = 3, 1000
 
 _alive: WeakValueDictionary[int, "Reference"] = WeakValueDictionary()
 _lock = threading.Lock()
@@ -99,6 +101,20 @@ def load_stage(reference: str, import_paths: Sequence[str]) -> Callable[..., Any
     return _imported(reference, tuple(import_paths), "stage")
 
 
+def load_class(reference: str, import_paths: Sequence[str]) -> Any:
+    return _imported(reference, tuple(import_paths), "output")
+
+
+def outline(function: Callable[..., Any]) -> str:
+    """For a function that has no fingerprint, a digest of the text and numbers in it, which may not tell it apart."""
+    found: list[str] = []
+    level = [getattr(function, "__self__", None), *_cells(function)]
+    for _ in range(_OUTLINE_DEPTH):
+        found += [repr(each) for each in level if isinstance(each, str | int | PurePath)]
+        level = [inner for each in level for inner in _parts(each)][:_OUTLINE_WIDTH]
+    return hashlib.sha256("\n".join(found).encode()).hexdigest()[:8]
+
+
 def refuse_while_importing() -> None:
     """Resuming a script's run imports the script for its functions. That must not start its run a second time."""
     if module := getattr(_importing, "module", None):
@@ -113,11 +129,10 @@ def _imported_tool(reference: str, import_paths: tuple[str, ...]) -> Tool:
 @cache
 def _imported(reference: str, import_paths: tuple[str, ...], role: str) -> Callable[..., Any]:
     if not is_importable(reference):
-        given = "persona" if role == "tool" else "pipeline"
         raise InputError(
-            f"The {role} `{reference}` is a closure or a method, which only the program that made it can call. Run "
-            f"that program again, and have it call `resume({given})` on the run's handle. For any worker to call a "
-            f"{role}, make it a function at the top level of a module."
+            f"The {role} `{reference}` is a closure, a method or a local class, which only the program that made it "
+            "has. Run that program again: starting the same run picks this one up from its last step. For any worker "
+            f"to resume such a run, put the {role} at the top level of a module."
         )
     module, _, name = reference.partition(":")
     _importing.module = module
@@ -154,9 +169,25 @@ def _fingerprint(function: Callable[..., Any]) -> str | None:
     """Short, so that it tells two functions apart and cannot be used to confirm a guess at a secret."""
     digest = _Digest()
     try:
-        cells = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
         owner = getattr(function, "__self__", None) if inspect.isroutine(function) else function
-        pickle.dump((owner, cells, getattr(function, "__defaults__", None)), digest)
+        pickle.dump((owner, _cells(function), getattr(function, "__defaults__", None)), digest)
     except Exception:
         return None  # It holds a connection, a lock or the like.
     return digest.hash.hexdigest()[:8]
+
+
+def _cells(function: Callable[..., Any]) -> list[object]:
+    contents = []
+    for cell in getattr(function, "__closure__", None) or ():
+        with suppress(ValueError):  # It has not been assigned yet.
+            contents.append(cell.cell_contents)
+    return contents
+
+
+def _parts(value: object) -> list[object]:
+    if isinstance(value, dict):
+        return list(value.values())
+    if isinstance(value, list | tuple):
+        return list(value)
+    is_code = isinstance(value, type) or inspect.ismodule(value)
+    return [] if is_code else list(getattr(value, "__dict__", {}).values())

@@ -1,6 +1,5 @@
 """Resolves the `functions` of the settings through the NeMo Agent Toolkit."""
 
-from perdure.core.threads import on_loop
 import threading
 import warnings
 from collections.abc import Coroutine
@@ -11,6 +10,7 @@ from pydantic import ValidationError
 from perdure.core.errors import SettingsError
 from perdure.core.settings import Settings, expand
 from perdure.core.text import suggest
+from perdure.core.threads import on_loop
 from perdure.core.yamlfile import explain_all
 
 T = TypeVar("T")
@@ -61,7 +61,6 @@ class Toolkit:
                 f"NAT cannot build `functions.{name}`: {error}. A function is given no other components, "
                 "since its calls to a model would escape the budget."
             ) from None
-
 
 
 def _config(where: str, declared: dict[str, Any], registered: list[Any]) -> Any:

@@ -1,15 +1,11 @@
-"""What a provider's client must do, and how its failures are told apart."""
+"""Tells a provider's failures apart: whether each is worth retrying, and whether it can have been charged for."""
 
 import re
-from typing import Any, Protocol
 
 from perdure.core import waiting
 from perdure.core.errors import OutOfCreditError, PerdureError, RunError, UnavailableError
 from perdure.core.metering import unbilled
-from perdure.llm.messages import Prompt, Reply
-
-DEFAULT_MAX_TOKENS = 1024
-DEFAULT_TIMEOUT_SECONDS = 120.0
+from perdure.llm.messages import Usage
 
 _REMEDIES = {
     401: "Check its `api_key` or credentials.",
@@ -23,25 +19,24 @@ _NO_CREDIT = re.compile(
 )
 
 
-class Client(Protocol):
-    model_name: str
-    max_tokens: int
-    timeout: float
-    # Whose price list applies, in genai-prices' terms. None for an endpoint that only its owner can price.
-    provider_id: str | None
-    provider_url: str | None
-
-    def body(self, prompt: Prompt) -> dict[str, Any]:
-        """The request, made apart from sending it so that its worst case can be reserved in between."""
-
-    def send(self, body: dict[str, Any]) -> Reply:
-        """Make exactly one request."""
-
-
 class ThrottledError(UnavailableError):
     """The provider is working, and wants fewer requests."""
 
     extra_attempts = 5
+
+
+class AdaptedError(UnavailableError):
+    """The endpoint refused something that the next request does without."""
+
+    extra_attempts = 5
+
+
+class FailedReply(UnavailableError):
+    """The provider gave up part-way, and said what it had used by then."""
+
+    def __init__(self, message: str, usage: Usage) -> None:
+        super().__init__(message)
+        self.usage = usage
 
 
 def is_out_of_credit(status: int, detail: str) -> bool:
@@ -49,8 +44,10 @@ def is_out_of_credit(status: int, detail: str) -> bool:
     return status == 402 or (status in (400, 403, 429) and bool(_NO_CREDIT.search(detail)))
 
 
-def http_failure(model: str, status: int, detail: str, retry_after: str | None) -> PerdureError:
-    """Say whether an error reply is worth retrying, and whether it can have been charged for."""
+def http_failure(
+    model: str, status: int, detail: str, retry_after: str | None, *, waived: bool = False
+) -> PerdureError:
+    """It is `waived` if the provider is known not to bill it."""
     said = f"The model {model} answered {status}: {' '.join(detail.split())[:300].rstrip('.')}."
     if is_out_of_credit(status, detail):
         return OutOfCreditError(f"{said} Add credit to the account, then run `perdure resume`.")
@@ -60,7 +57,7 @@ def http_failure(model: str, status: int, detail: str, retry_after: str | None) 
     if status >= 500 or status in (408, 409, 424):
         failure = UnavailableError(f"{said} Try again later.", retry_after=pause)
         # Any other 5xx may come from a gateway that gave up on a call which the model went on to finish.
-        return unbilled(failure) if status in (503, 529) else failure
+        return unbilled(failure) if waived or status in (503, 529) else failure
     return unbilled(RunError(f"{said} {_REMEDIES.get(status, 'Check its entry under `llms`.')}"))
 
 
@@ -69,4 +66,4 @@ def unreachable(model: str) -> PerdureError:
 
 
 def unanswered(model: str, how: str) -> PerdureError:
-    return UnavailableError(f"The model {model} {how}. The call is counted as spent. Try again later.")
+    return UnavailableError(f"The model {model} {how}. The call counts as unconfirmed spend. Try again later.")
