@@ -394,3 +394,30 @@ async def test_what_cannot_be_a_stage_is_refused_before_a_run_is_made(open_clien
         with pytest.raises(InputError, match=said):
             await client.start(pipeline, "go")
         assert stored_text(client).split() == ["[]"] * 5
+
+
+def forgets_to_await(context: StageContext) -> str:
+    context.sleep(100)
+    return "Done."
+
+
+async def writes_an_unknown_kind(context: StageContext) -> None:
+    await context.memory.write("x", kind="note")
+
+
+def reads_a_missing_table(context: StageContext) -> None:
+    with context.services.database.read() as connection:
+        connection.exec_driver_sql("SELECT * FROM plants")
+
+
+@pytest.mark.parametrize(
+    ("stage", "said"),
+    [
+        (forgets_to_await, "`sleep` was called and not awaited"),
+        (writes_an_unknown_kind, "`fact` or `event`"),
+        (reads_a_missing_table, "list the table in its `tables`"),
+    ],
+)
+async def test_a_slip_in_a_stage_fails_its_run_at_once(ask, stage, said):
+    report = await ask(stage)
+    assert (report.status, said in report.reason) == ("failed", True)

@@ -9,7 +9,17 @@ from pydantic import BaseModel, field_validator
 from perdure.api import Attachment, tool
 from tests.engine.test_loop import persona
 from tests.support.pictures import pdf, png
-from tests.support.providers import CACHE_READ, CACHE_WRITTEN, INPUT_TOKENS, KEY, PROVIDERS, Anthropic, Bedrock, Gemini
+from tests.support.providers import (
+    CACHE_READ,
+    CACHE_WRITTEN,
+    INPUT_TOKENS,
+    KEY,
+    PROVIDERS,
+    Anthropic,
+    Azure,
+    Bedrock,
+    Gemini,
+)
 from tests.support.scripted_model import Refuse, Say
 
 
@@ -91,9 +101,10 @@ async def test_a_typed_answer_is_repaired_by_its_validator(ask, model):
 
 async def test_images_and_pdfs_go_in_and_come_from_tools(ask, model):
     in_turn(model, Say(calls=[("chart", {})]), "Done.")
-    report = await ask(persona(tools=[chart]), attachments=[png(), pdf()])
+    given = [png()] if isinstance(model, Azure) else [png(), pdf()]
+    report = await ask(persona(tools=[chart]), attachments=given)
     assert report.output == "Done.", report.reason
-    assert [sorted(asked.files) for asked in model.requests] == [sorted([png(), pdf()]), sorted([png(), pdf(), png(1)])]
+    assert [sorted(asked.files) for asked in model.requests] == [sorted(given), sorted([*given, png(1)])]
     assert "iVBOR" not in report.model_dump_json()
 
 
@@ -137,6 +148,12 @@ async def test_cached_tokens_have_their_own_prices(ask, model):
 async def test_the_stable_prefix_is_marked_for_caching(ask, model):
     await ask(persona(tools=[look]))
     assert "cache" in str(model.requests[0].body["system"])
+
+
+@only(Azure)
+async def test_a_pdf_for_azures_chat_completions_is_refused_unsent(ask, model):
+    report = await ask(persona(), attachments=[pdf()])
+    assert ("api_type: responses" in report.reason, model.requests, report.usd) == (True, [], 0)
 
 
 @only(Gemini)

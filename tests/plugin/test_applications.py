@@ -210,6 +210,7 @@ application = Application(name="faulty", {})
     ("part", "words", "status", "said"),
     [
         ('tables=[Table("t", metadata, Column("a", String))]', ["runs", "list"], 0, "`t` needs `info=holds(...)`"),
+        ('tables=[Table("t", metadata, info=holds(run="b"))]', ["runs", "list"], 0, "`t` has no column `b`"),
         ('tables=[Table("t", MetaData(), Column("a", String), info=holds())]', ["runs", "list"], 2, "would miss"),
         ('pipelines=[Pipeline(name="p", stages=[look])] * 2', ["run", "p", "Go."], 2, "pipeline `p` is left out"),
         ("checks=[weather]", ["doctor"], 1, "raised ZeroDivisionError"),

@@ -172,7 +172,10 @@ class Anthropic(Provider):
         return signature(thinking, _uncached([asked.body["system"], asked.body.get("tools"), asked.messages[0]]))
 
     def read(self, asked):
-        require(asked.headers["x-api-key"] == KEY and "max_tokens" in asked.body, "max_tokens: Field required")
+        require(
+            KEY in asked.headers.get("x-api-key", asked.headers.get("authorization")) and "max_tokens" in asked.body,
+            "max_tokens: Field required",
+        )
         binding = asked.body.get("thinking", {}).get("block_binding", {})
         for message in asked.messages:
             blocks = message["content"]

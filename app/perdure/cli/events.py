@@ -49,7 +49,11 @@ def send(
     with opened() as services:
         receipt = send_event(services, team, event)
         woken = [*receipt.agents, *(f"run {each}" for each in receipt.runs)]
-        outcome = f"It wakes {', '.join(woken)}." if woken else "It matches no agent."
+        outcome = (
+            f"It wakes {', '.join(woken)}."
+            if woken
+            else "It matches no agent. A run that waits for it will still get it."
+        )
         emit(receipt, "That event was already stored." if receipt.duplicate else f"Stored {receipt.id}. {outcome}")
         if woken:
             warn_if_unserved(services)

@@ -160,6 +160,9 @@ def _decide(approval_id: str, comment: str | None, *, approve: bool) -> None:
         tell(f"`{decided.action}` is {decided.state}.")
         results = go_on(services, run)
     emit(results, lambda: show_results(results))
+    for result in results:
+        if result.reason:
+            tell(result.reason)
 
 
 def _cap_row(cap: "CapUsage") -> tuple[str, ...]:

@@ -46,11 +46,11 @@ def examine(load: Callable[[], Settings]) -> list[Check]:
         probes: dict[str, Callable[[Services], tuple[State, str]]] = {
             "store": _store,
             "disk": _disk,
-            "temporal": _temporal,
             "memory": _memory,
             **{check.__name__: check for check in applications.provided("checks")},
             **{f"model {name}": partial(_model, name) for name in services.settings.llms},
             "runs": _runs,
+            "temporal": _temporal,  # Last, since a worker that stops lets no further call begin.
         }
         return [_check(name, probe, services) for name, probe in probes.items()]
 

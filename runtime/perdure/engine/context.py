@@ -3,11 +3,11 @@
 import inspect
 import json
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple, TypeVar, overload
+from functools import cached_property, partial, wraps
+from typing import Any, Literal, NamedTuple, TypeVar, cast, overload
 
 from pydantic import BaseModel, RootModel
 from sqlalchemy import select
@@ -40,6 +40,7 @@ from perdure.tools.functions import Tool, ToolContext, awaited, options_of, tool
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
+F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_DEPTH = 5
 MAX_TEXT_CHARACTERS = 200_000
@@ -79,6 +80,8 @@ class StageWork:
         self.warning: str | None = None
         self.failures: list[tuple[BaseException, StepKey]] = []
         """Each exception that a step has raised in the stage, with that step."""
+        self.coroutines: list[Coroutine[Any, Any, Any]] = []
+        """One for each call on a context."""
 
     @cached_property
     def runner(self) -> StepRunner:
@@ -93,6 +96,15 @@ class StageWork:
     def state(self) -> dict[str, Any]:
         return self.changes.applied_to(self.snapshot)
 
+    def check_awaited(self) -> None:
+        """A call that was never awaited was never made, so the stage must not pass for finished."""
+        forgotten = [each for each in self.coroutines if inspect.getcoroutinestate(each) == inspect.CORO_CREATED]
+        for each in forgotten:
+            each.close()
+        if forgotten:
+            name = getattr(forgotten[0], "__name__", "")
+            raise TypeError(f"`{name}` was called and not awaited. Put `await` before it, in an `async def`.")
+
     def call(self, function: StageFunction, given: Any, path: str, depth: int = 0) -> Any:
         """Call a stage's function with what its parameters ask for."""
         context, hints, arguments = StageContext(self, path, given, depth), signatures.hints_of(function), {}
@@ -104,6 +116,15 @@ class StageWork:
                 arguments[each.name] = signatures.decode(text, hints.get(each.name, Any))
         bound = inspect.BoundArguments(inspect.signature(function), arguments)
         return function(*bound.args, **bound.kwargs)
+
+
+def _to_be_awaited(method: F) -> F:
+    @wraps(method)
+    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._work.coroutines.append(coroutine := method(self, *args, **kwargs))
+        return coroutine
+
+    return cast(F, call)
 
 
 class StageContext:
@@ -152,6 +173,7 @@ class StageContext:
     async def step(self, function: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T: ...
     @overload
     async def step(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T: ...
+    @_to_be_awaited
     async def step(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a plain or async function once, and return its result on every later try.
 
@@ -161,6 +183,7 @@ class StageContext:
         """
         return await self._call(function, args, kwargs)
 
+    @_to_be_awaited
     async def delegate(
         self, persona: Persona | str | StageFunction, text: Any, *, attachments: Sequence[Attachable] = ()
     ) -> Any:
@@ -183,12 +206,14 @@ class StageContext:
             return persona.output.model.model_validate_json(answer)
         return json.loads(answer)
 
+    @_to_be_awaited
     async def sleep(self, duration: Duration) -> None:
         """Wait for that many seconds, or that timedelta. No process has to be running meanwhile."""
         span = as_timedelta(duration, "`context.sleep`")
         key = self._key("sleep")  # Not its length, which may have been worked out from the time.
         await self._take(key, partial(self._work.waits.sleep, key, span))
 
+    @_to_be_awaited
     async def wait_for(self, type: str, timeout: Duration | None = None) -> Event | None:
         """The next event of that type for the run's subject, counted from when the run began. None at the timeout."""
         span = None if timeout is None else as_timedelta(timeout, "The timeout of `context.wait_for`")
@@ -198,6 +223,7 @@ class StageContext:
         envelope = json.loads(await self._take(key, partial(self._work.waits.wait_for, key, type, span)))
         return Event.model_validate(envelope) if envelope else None
 
+    @_to_be_awaited
     async def ask_user(self, question: str) -> str:
         """A person's answer. The run is `paused` meanwhile. Raises StepError if they decline."""
         if not (isinstance(question, str) and question.strip() and len(question) <= MAX_TEXT_CHARACTERS):
@@ -354,8 +380,11 @@ class StageMemory:
     def __init__(self, work: StageWork, step: Callable[..., Awaitable[Any]]) -> None:
         self._work, self._step = work, step
 
+    @_to_be_awaited
     async def search(self, query: str, top_k: int = 5) -> list[Recalled]:
         """The best matches first."""
+        if not (isinstance(query, str) and isinstance(top_k, int) and 0 < top_k <= 100):
+            raise InputError("`context.memory.search` takes text, and a `top_k` from 1 to 100.")
         services, run, stage = self._work.execution.services, self._work.execution.run, self._work.stage
 
         @tool(read_only=True)
@@ -367,8 +396,11 @@ class StageMemory:
         memories: list[Recalled] = await self._step(memory_search, (query, top_k), {})
         return memories
 
+    @_to_be_awaited
     async def write(self, text: str, *, about: str | None = None, kind: Literal["fact", "event"] = "fact") -> str:
         """Remember `text`, and say what became of it. A newer memory `about` the same matter replaces an older."""
+        if not (isinstance(text, str) and isinstance(about, str | None) and kind in ("fact", "event")):
+            raise InputError("`context.memory.write` takes text, `about` as text, and a `kind` of `fact` or `event`.")
         services, run, stage = self._work.execution.services, self._work.execution.run, self._work.stage
 
         @tool(idempotent=True)

@@ -100,7 +100,8 @@ class Services:
 
     def settings_of(self, kind: type[S]) -> S:
         """The settings, typed as an application's own class."""
-        assert isinstance(self.settings, kind), f"no installed application has the settings {kind.__name__}"
+        if not isinstance(self.settings, kind):
+            raise SettingsError(f"No application has the settings `{kind.__name__}`. Give them as its `settings`.")
         return self.settings
 
     def once(self, key: tuple[object, ...], make: Callable[[], T]) -> T:

@@ -143,7 +143,8 @@ def revive(raised: dict[str, Any]) -> Exception:
         if kind := _loaded_class(name):
             with suppress(Exception):  # Some classes cannot be subclassed, or made without their own arguments.
                 fields = {"__str__": lambda _self: raised["message"], "__module__": kind.__module__, _REVIVED: True}
-                error: Exception = kind.__new__(type(kind.__name__, (kind,), fields), *raised["arguments"])
+                revived = type(kind.__name__, (kind,), fields | {"__getattr__": _not_kept})
+                error: Exception = kind.__new__(revived, *raised["arguments"])
                 vars(error).update(raised["attributes"])
                 if raised["traceback"]:
                     error.add_note(f"\nIt was raised in a step:\n{raised['traceback']}")
@@ -172,6 +173,13 @@ _MACHINERY = (
 def _adapter(annotation: Any) -> TypeAdapter[tuple[Any]]:
     """Of a tuple, since a model or a dataclass alone takes no configuration."""
     return TypeAdapter(tuple[annotation], config=_BYTES)
+
+
+def _not_kept(error: Exception, name: str) -> None:
+    raise AttributeError(
+        f"A step's {type(error).__name__} keeps only attributes that are text or numbers, and has no `{name}`. Catch "
+        "it inside the step, and return what the stage needs."
+    )
 
 
 def _loaded_class(name: str) -> type[Exception] | None:

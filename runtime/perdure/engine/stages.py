@@ -179,13 +179,15 @@ def _call(work: StageWork, function: StageFunction, given: Any) -> StageResult:
         if is_unchanged:
             value = value.output if isinstance(value, Unchanged) else None
         kept = json.loads(signatures.encode(value, f"The result of the stage `{work.stage}`"))
+        work.check_awaited()
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         _forget_failed_steps(work, error)
         if isinstance(error, errors.PerdureError) or _is_disk_full(error):
             raise
         raise errors.RunError(
             f"The stage `{work.stage}` raised {type(error).__name__}. Mend it, then run `perdure resume "
-            f"{work.execution.run.id}`, which repeats no finished step.\n\n{signatures.users_traceback(error)}"
+            f"{work.execution.run.id}`, which repeats no finished step. A running `perdure up` keeps the code that "
+            f"it loaded, so restart it too.\n\n{signatures.users_traceback(error)}"
         ) from None
     changes = Changes.between(work.snapshot, work.state) if "state" in vars(work) else work.changes
     warning = work.warning and redact(storable(work.warning))

@@ -49,8 +49,8 @@ class Changes(Frozen):
                 text, is_json = "", False
             if not is_json or len(text) > MAX_CHARACTERS:
                 raise RunError(
-                    f"`context.state[{str(key)[:80]!r}]` cannot be saved. Use text, numbers, lists, and dicts with "
-                    f"text for keys, of up to {MAX_CHARACTERS:,} characters. Then resume the run."
+                    f"`context.state[{repr(key)[:80]}]` cannot be saved. Use text for every key, and text, numbers, "
+                    f"lists and dicts of up to {MAX_CHARACTERS:,} characters. Then resume the run."
                 )
         changed = {key: value for key, value in after.items() if key not in before or not _same(before[key], value)}
         return cls(set=changed, deleted=tuple(key for key in before if key not in after))

@@ -153,7 +153,9 @@ class Model:
         if isinstance(error, ai.ModelAuthenticationError) or type(error).__module__ == "botocore.exceptions":
             return unbilled(SettingsError(f"Cannot call {name}: {self._detail(error)} Check its credentials."))
         if isinstance(error, ai.UserError | ai.ModelRequestRejectedError | NotImplementedError):
-            return unbilled(RunError(f"{name} cannot take this request: {self._detail(error)} Use another model."))
+            why, advice, _ = self._detail(error).partition("Use `OpenAIResponsesModel`")
+            remedy = "Set `api_type: responses`." if advice else "Use another model."
+            return unbilled(RunError(f"{name} cannot take this request: {why.strip()} {remedy}"))
         if isinstance(error, ai.ModelServerError | ai.ModelUnavailableError):
             return self._answered(error, 500, call, None)
         return unanswered(name, "sent something other than a reply")

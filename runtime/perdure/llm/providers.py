@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 10
 CONNECTIONS = 1000
+_NO_TOOLS_IN_CHAT = "openai_chat_function_tools_require_reasoning_off"
 _AZURE_DOMAINS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
 
@@ -113,6 +114,7 @@ def _azure(declared: Declaration) -> Endpoint:
     from openai import AsyncAzureOpenAI, AsyncOpenAI
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.azure import AzureProvider
+    from pydantic_ai.providers.openai import OpenAIProvider
 
     own = os.environ.get("AZURE_OPENAI_ENDPOINT", "")
     if not (url := declared.base_url or own):
@@ -127,7 +129,9 @@ def _azure(declared: Declaration) -> Endpoint:
     provider, deployment = AzureProvider(openai_client=client), declared.azure_deployment or declared.model_name
     profile = provider.model_profile(declared.model_name)
     settings = _sampling(declared) | _given(openai_reasoning_effort=declared.reasoning_effort)
-    if declared.api_type == "responses":
+    # From GPT-5.4, chat completions refuses tools together with reasoning.
+    needs_responses = (OpenAIProvider.model_profile(declared.model_name) or {}).get(_NO_TOOLS_IN_CHAT)
+    if declared.api_type == "responses" or (declared.api_type is None and needs_responses):
         return _responses(deployment, provider, profile, settings, key)
     return Endpoint(OpenAIChatModel(deployment, provider=provider, profile=profile), settings, key, "azure")
 

@@ -19,11 +19,12 @@ from perdure.llm.messages import Message, Prompt, Reasoning, Reply, ToolCall, Us
 Load = Callable[[str], bytes]
 """Given an attachment's digest, its bytes."""
 
-_TAG = "think|thinking|reasoning|thought"
-# A tag in backticks is being talked about. One that is never closed was cut short.
-_THOUGHT = re.compile(rf"(?<!`)<({_TAG})>.*?</\1>|\A\s*<(?:{_TAG})>.*", re.DOTALL)
+_TAG = "think|thinking"
+_UNQUOTED = "(?!`[^`])"  # A tag in backticks is being talked about.
+# One that is never closed was cut short.
+_THOUGHT = re.compile(rf"<({_TAG})>{_UNQUOTED}.*?</\1>|\A\s*<(?:{_TAG})>.*", re.DOTALL)
 # Some chat templates open the tag themselves, so the reply has only its end.
-_UNOPENED = re.compile(r"\A.*?(?<!`)</think>", re.DOTALL)
+_UNOPENED = re.compile(rf"\A.*?</think>{_UNQUOTED}", re.DOTALL)
 _KEPT = ("kind", "parts", "model_name", "provider_name", "provider_url", "canonical_system", "provider_details")
 
 

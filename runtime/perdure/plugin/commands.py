@@ -84,9 +84,9 @@ def past_date(text: str | None, option: str = "--as-of") -> date | None:
     return day
 
 
-def emit(value: object, render: Callable[[], None] | str) -> None:
-    """Print `value` if --json was given; otherwise call `render`, or print it if it is text."""
-    if invocation.json:
+def emit(value: object, render: Callable[[], None] | str | None = None) -> None:
+    """Print `value` as JSON if --json was given or there is no `render`. Otherwise call that, or print it."""
+    if invocation.json or render is None:
         from pydantic import TypeAdapter
 
         sys.stdout.write(TypeAdapter(object).dump_json(value, indent=2, ensure_ascii=True).decode() + "\n")
@@ -109,7 +109,9 @@ def tell(text: str) -> None:
     sys.stderr.write(printable(text) + "\n")
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "There is nothing to show."
+) -> None:
     """A heading that begins with `>` is that of a column of numbers. Cells are never read as markup."""
     from rich import box
     from rich.console import Console
@@ -156,8 +158,13 @@ def run_on(
     without_model: bool = False,
 ) -> "list[Result]":
     """Drive a run of an application's pipeline for each subject. One that the same command left unfinished goes on."""
+    from perdure.core.text import suggest
+    from perdure.engine.pipelines import named
     from perdure.engine.starting import check_pipeline, start_on_subjects
 
+    if pipeline not in named():
+        raise InputError(f"No application has the pipeline `{pipeline}`. {suggest(pipeline, named())}")
+    subjects = [subjects] if isinstance(subjects, str) else subjects
     if not without_model:
         check_pipeline(services, team, [pipeline])
     asked: dict[str, Any] = {"team": team, "as_of": as_of, "options": options, "without_model": without_model}

@@ -134,7 +134,9 @@ def decide(
     if approval.state in (state, "withdrawn"):
         return approval
     if approve and approval.kind == "question" and not comment:
-        raise InputError(f"That is a question. Answer it with `perdure runs answer {approval.run_id} TEXT`.")
+        raise InputError(
+            f"That is a question, so give some text, as with `perdure runs answer {approval.run_id} TEXT`."
+        )
     if approval.state != "pending":
         raise InputError(
             f"Approval {approval_id} is already {approval.state}. Fork or repeat the run to be asked again."

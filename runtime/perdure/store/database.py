@@ -1,5 +1,6 @@
 """Connections and transactions."""
 
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, Executable, Table, create_engine, event, exc, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from perdure.core.errors import DiskFullError, OutageError, SettingsError, UnavailableError
+from perdure.core.errors import DiskFullError, OutageError, PerdureError, SettingsError, UnavailableError
 from perdure.store.migrate import migrate
 from perdure.store.prepared import Prepared, Values
 
@@ -174,7 +175,11 @@ def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _failure(message: str, cause: str) -> UnavailableError:
+def _failure(message: str, cause: str) -> PerdureError:
+    if re.search("no such (table|column)|has no column", cause):
+        return SettingsError(
+            f"{message} If it is an application's, list the table in its `tables`, or add the column with SQL."
+        )
     if "full" in cause or "disk I/O" in cause:
         return DiskFullError(
             f"{message} The disk may be full: free some space, then run `perdure resume`. Nothing stored is lost."

@@ -74,6 +74,14 @@ def ownership_of(table: Table) -> Ownership:
 
 @event.listens_for(Table, "after_parent_attach")
 def _require_ownership(table: Table, parent: MetaData) -> None:
-    if parent is metadata and "ownership" not in table.info:
+    if parent is metadata and (fault := _fault_in(table)):
         metadata.remove(table)
-        raise TypeError(f"the table `{table.name}` needs `info=holds(...)`, by which erasure knows its rows")
+        raise TypeError(f"the table `{table.name}` {fault}, by which erasure knows its rows")
+
+
+def _fault_in(table: Table) -> str | None:
+    if (held := table.info.get("ownership")) is None:
+        return "needs `info=holds(...)`"
+    team = "team" if (held.user or held.subject) and not held.erased_by else None
+    named = filter(None, [held.run, held.user, held.subject, team, *held.text, *(held.emptied or ()), *held.names])
+    return next((f"has no column `{name}`" for name in named if name not in table.c), None)
