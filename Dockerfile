@@ -3,7 +3,7 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 HF_HUB_DISABLE_TELEMETRY=
 WORKDIR /source
 COPY . .
 RUN python -m venv --without-pip /opt/perdure
-RUN python -m pip --python /opt/perdure/bin/python install --constraint constraints.txt ".[postgres]"
+RUN python -m pip --python /opt/perdure/bin/python install --constraint constraints.txt ".[anthropic,gemini,postgres]"
 RUN /opt/perdure/bin/hf download Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx \
     --revision 751bff37182d3f1213fa05d7196b954e230abad9 --local-dir /opt/minilm
 RUN rm -rf /opt/minilm/.cache

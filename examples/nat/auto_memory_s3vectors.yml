@@ -5,7 +5,7 @@
 llms:
   main:
     _type: openai
-    model_name: ${MODEL_NAME:-gpt-4o-mini}
+    model_name: ${MODEL_NAME:-gpt-5.4-mini}
     base_url: ${OPENAI_BASE_URL:-https://api.openai.com/v1}
     # Together these make one attempt one request; the defaults send fifteen for a call that keeps failing.
     num_retries: 1

@@ -19,8 +19,8 @@ def example(perdure, name, **environment):
 
 
 def test_the_public_names_are_these():
-    public = """Agent Article Autonomy Budget Client Close Event InputError MemoryPolicy PerdureError Persona Result
-    RunHandle RunReport StageContext StepError ToolContext UnavailableError Unchanged connect run tool"""
+    public = """Agent Article Attachment Autonomy Budget Client Close Event InputError MemoryPolicy PerdureError Persona
+    Result RunHandle RunReport StageContext StepError ToolContext UnavailableError Unchanged connect run tool"""
     assert perdure.api.__all__ == public.split()
 
 

@@ -242,3 +242,21 @@ def test_a_note_and_a_question_that_drew_on_a_shared_memory_keep_all_else(shop, 
         each for each in before if "tamarind" in each
     }
     assert perdure.json("cover", "QUILL", "--edgar", fiction)[0]["status"] == "unchanged"
+
+
+def test_the_reasoning_of_a_run_that_was_shown_erased_text_goes_whole(shop, perdure, model):
+    answer = model.answer
+
+    def thinking(asked):
+        reply = answer(asked)
+        reply["choices"][0]["message"]["reasoning_content"] = "So that sour fruit is cheap in spring."
+        return reply
+
+    model.answer = thinking
+    perdure.apply(persona(tools=["memory_search"]))
+    share(shop)
+    shop.plan("discount", call("memory_search", query="tamarind discount"), "Noted.")
+    shop.run("Any discount on tamarind?", "--user", "bob")
+    assert shop.holds("sour fruit")
+    shop.forget("--user", "ann")
+    assert not shop.holds("sour fruit")
