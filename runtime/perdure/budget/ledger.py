@@ -19,7 +19,7 @@ from perdure.budget.accounts import Payer, accounts_of
 from perdure.budget.prices import Cost
 from perdure.budget.reservations import Blocked, CapsOf, Claim, Lease, Reservation, State
 from perdure.core import clock, metrics, tracing
-from perdure.core.errors import BudgetError, OutageError, PerdureError, UnavailableError
+from perdure.core.errors import BudgetError, NotSentError, OutageError, PerdureError, UnavailableError
 from perdure.core.faults import fault_point
 from perdure.core.money import MICROS
 from perdure.core.threads import in_thread
@@ -201,6 +201,9 @@ class Ledger:
         except Charged as charged:
             self._close(reservation, "failed", charged.cost, error=str(charged.error))
             raise charged.error from None
+        except NotSentError as error:
+            self._close(reservation, "unsent", Cost(), error=str(error))
+            raise
         except Exception as error:
             if isinstance(error, PerdureError) and error.unbilled:
                 state: State = "released" if isinstance(error, UnavailableError) else "refused"

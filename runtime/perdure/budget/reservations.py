@@ -37,7 +37,8 @@ Amounts = dict[Unit, int]
 # `failed` gave no result, and cost what its provider reported.
 # `released` and `refused` cost nothing, and `refused` could not succeed if it were repeated.
 # `overdue` is a tool that is past its timeout and still running.
-State = Literal["held", "overdue", "settled", "unmeasured", "failed", "released", "refused", "unknown"]
+# `unsent` is a tool's call that reached no one, and so is not a start of it.
+State = Literal["held", "overdue", "settled", "unmeasured", "failed", "released", "refused", "unknown", "unsent"]
 OPEN: tuple[State, ...] = ("held", "overdue")
 
 _log = structlog.get_logger()
@@ -45,7 +46,7 @@ _log = structlog.get_logger()
 # Each statement costs more than its work does, so the ledger's are few and are built once.
 _HELD_UNTIL = func.max(case((attempts.c.state == "held", attempts.c.lease_until), else_=0))
 _EARLIER = select(_HELD_UNTIL).filter_by(run_id=bindparam("run_id"), step=bindparam("step"))
-_STARTS = _EARLIER.with_only_columns(func.count())
+_STARTS = _EARLIER.with_only_columns(func.count()).where(attempts.c.state != "unsent")
 _PAYER = Prepared(
     select(
         teams.c.caps.label("team_caps"),

@@ -44,4 +44,5 @@ def overdue(connection: Connection, run_id: str, tool: str) -> set[str]:
 
 def tool_steps(connection: Connection, run_id: str) -> set[str]:
     """The labels of the run's tool calls that were started, whether or not they finished."""
-    return set(connection.scalars(select(attempts.c.step).filter_by(run_id=run_id, kind="tool")))
+    started = select(attempts.c.step).filter_by(run_id=run_id, kind="tool").where(attempts.c.state != "unsent")
+    return set(connection.scalars(started))

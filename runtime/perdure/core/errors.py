@@ -10,6 +10,7 @@ PerdureError
 │   ├── OutageError     the store or memory, without which nothing can go on: waited for
 │   ├── DiskFullError   not retried
 │   ├── ExhaustedError  already retried
+│   ├── NotSentError    a tool's call reached no one, so it is made again unasked
 │   └── OutOfCreditError  not retried at once; also a RunError
 ├── RunError            the work cannot succeed as it stands: not retried
 │   └── StepError       a step of a Python stage gave no result
@@ -79,6 +80,10 @@ class DiskFullError(UnavailableError):
 
 class ExhaustedError(UnavailableError):
     """It has had all its tries where it arose, so what surrounds it is not tried again."""
+
+
+class NotSentError(UnavailableError):
+    """A tool's call certainly had no effect, so this attempt does not count as a start of it."""
 
 
 class RunError(PerdureError):
