@@ -19,6 +19,8 @@ _NOISY = (
     "httpx2",
     "httpcore",
     "httpcore2",
+    "mcp",
+    "client",  # The MCP SDK's session logs under this name.
 )
 _CONTEXT: tuple[structlog.typing.Processor, ...] = (
     structlog.contextvars.merge_contextvars,

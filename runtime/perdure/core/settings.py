@@ -17,6 +17,7 @@ from pydantic_settings import SettingsError as UnreadableVariable
 from perdure.core import applications
 from perdure.core.errors import NewerFormatError, SettingsError
 from perdure.core.files import read_text, write_atomically
+from perdure.core.mcp_settings import McpServer, ServerName
 from perdure.core.money import Price
 from perdure.core.names import Name
 from perdure.core.yamlfile import MAX_BYTES, Document, explain, read_documents
@@ -30,7 +31,7 @@ Components = dict[str, dict[str, Any]]
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _PATHS = ("cache_dir", "temporal_binary", "embedding_model", "temporal_ca", "temporal_cert", "temporal_key")
 # These are expanded when they are used, so that a command which calls no model needs no key.
-_LATE = ("llms", "embedders", "functions", "memory")
+_LATE = ("llms", "embedders", "functions", "memory", "mcp_servers")
 _TEMPLATE = """\
 # Perdure's settings. Each can be overridden by a variable: log_level by PERDURE_LOG_LEVEL, and so on.
 format: 1
@@ -88,6 +89,9 @@ class Settings(BaseSettings):
     embedders: Components = Field(default={}, repr=False, description="Embedding models, in NAT's syntax.")
     memory: Components = Field(default={}, repr=False, description="`main` is the memory. Default: in the store.")
     functions: Components = Field(default={}, repr=False, description="NAT functions that personas may use as tools.")
+    mcp_servers: dict[ServerName, McpServer] = Field(
+        default={}, repr=False, description="MCP servers whose tools personas may use, as desktop clients write them."
+    )
 
     api_token: SecretStr | None = Field(default=None, description="A bearer token for the default team.")
     allowed_hosts: list[str] = Field(default=[], description="Host names that the server answers to, beside localhost.")
@@ -205,15 +209,34 @@ def _file_values(document: Document) -> dict[str, Any]:
         raise NewerFormatError(str(document.path), given["format"], FORMAT)
     if "home" in given:
         raise SettingsError(f"{document.where(['home'])}: the home cannot be set in a file. Set {PREFIX}HOME instead.")
+    if "mcpServers" in given:
+        if "mcp_servers" in given:
+            raise SettingsError(f"{document.where(['mcpServers'])}: this is `mcp_servers` again. Join the two.")
+        given["mcp_servers"] = given.pop("mcpServers")
     values = {key: value if key in _LATE else expand(value, key) for key, value in given.items()}
     for key in (*_PATHS, *(key for each in applications.provided("settings") for key in each.paths)):
         if isinstance(values.get(key), str) and "://" not in values[key]:
             values[key] = str(document.path.absolute().parent / Path(values[key]).expanduser())
+    if isinstance(servers := values.get("mcp_servers"), dict):
+        values["mcp_servers"] = {name: _beside(document.path, entry) for name, entry in servers.items()}
     return values
+
+
+def _beside(file: Path, server: Any) -> Any:
+    """A server runs in the same folder, wherever the command that starts or resumes a run is typed."""
+    if (
+        not isinstance(server, dict)
+        or not isinstance(cwd := server.get("cwd") or "", str)
+        or cwd.startswith(("$", "~"))
+    ):
+        return server
+    return server | {"cwd": str(file.absolute().parent / cwd)}
 
 
 def _origin(location: tuple[int | str, ...], document: Document | None) -> str:
     variable = f"{PREFIX}{str(location[0]).upper()}"
+    if document and location[0] == "mcp_servers" and "mcpServers" in document.data:
+        location = ("mcpServers", *location[1:])
     return document.where(location) if document and variable not in os.environ else variable
 
 
