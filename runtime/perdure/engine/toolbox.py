@@ -1,6 +1,6 @@
-"""Finds the tools that a persona names: its own functions, NAT's, and those built in or added by applications."""
+"""Finds the tools that a persona names: its own functions, NAT's, MCP servers', and those built in or added."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from perdure.core import applications
 from perdure.core.errors import InputError
 from perdure.core.text import suggest
-from perdure.engine import pipelines, recall
+from perdure.engine import mcp_tools, pipelines, recall
 from perdure.engine.file_tools import FileTools
 from perdure.engine.services import Services
 from perdure.engine.toolsets import LogTools, Toolset
@@ -20,6 +20,7 @@ from perdure.personas.conversation import quoted
 from perdure.personas.persona import MAIN_MODEL, Persona
 from perdure.tools import references
 from perdure.tools.functions import Tool, ToolContext, from_function, tool
+from perdure.tools.mcp.names import Selection, selection_of
 
 
 class MemoryTools(Toolset):
@@ -48,34 +49,73 @@ _BUILT_IN = (MemoryTools, FileTools, LogTools)
 
 
 def find_tool(services: Services, persona: Persona, reference: str) -> Tool:
+    """One tool. The name of an MCP server is refused, since it stands for many."""
+    if selection := selection_in(services, reference):
+        offers = mcp_tools.offers_of(services, selection, reference)
+        if selection.name is None:
+            known = [each.reference for each in offers]
+            raise InputError(f"`{reference}` is an MCP server. Name one of its tools. {suggest('', known)}")
+        return offers[0].tool
     if ":" in reference:
         return references.load(reference, persona.import_paths)
-    own = _named_tools(services)
+    own, settings = named_tools(services), services.settings
     if reference in own:
         return own[reference]
-    if reference in services.settings.functions:
+    if reference in settings.functions:
         return services.once(("function", reference), lambda: _from_nat(services, reference))
     raise InputError(
-        f"There is no tool `{reference}`. {suggest(reference, [*own, *services.settings.functions])} "
-        "One of your own is written `module:function`."
+        f"There is no tool `{reference}`. {suggest(reference, [*own, *settings.functions, *settings.mcp_servers])} "
+        "One of your own is written `module:function`, and an MCP server is declared under `mcp_servers`."
     )
 
 
+def selection_in(services: Services, reference: str) -> Selection | None:
+    """What it selects of an MCP server. A server never takes the name of any other tool."""
+    settings = services.settings
+    if not settings.mcp_servers or ":" in reference:
+        return None
+    if reference in named_tools(services) or reference in settings.functions:
+        return None
+    return selection_of(reference, settings.mcp_servers)
+
+
 def tools_of(services: Services, persona: Persona, *, with_log: bool = False) -> dict[str, Tool]:
-    """By the names that the model calls them."""
-    named = dict.fromkeys([*persona.tools, *([LOG_TOOL] if with_log else [])])
-    found = {tool.spec.name: tool for tool in (find_tool(services, persona, each) for each in named)}
-    if len(found) < len(named):
-        raise InputError(f"Two tools of `{persona.name}` have the same name. Rename one.")
+    """By the names that the model calls them. The first call waits for the persona's MCP servers to start."""
+    found, served = _local_tools(services, persona, with_log=with_log), dict[str, str]()
+    for reference, selection in _selections(services, persona.tools).items():
+        for offer in mcp_tools.offers_of(services, selection, reference):
+            name = offer.tool.spec.name
+            if name in found and served.get(name) != offer.reference:
+                raise InputError(
+                    f"`{offer.reference}` and another tool of `{persona.name}` would both be called `{name}`. "
+                    "Rename the other, or the server."
+                )
+            found[name], served[name] = offer.tool, offer.reference
+    # A name that is misspelt, or that the server has since changed, would leave a tool unguarded.
+    for reference, selection in _selections(services, persona.autonomy.approve_tools).items():
+        if selection.name and selection.name not in found:
+            raise InputError(
+                f"`{reference}` is in the `approve_tools` of `{persona.name}`, and is not one of its tools. "
+                f"{suggest(reference, served.values())}"
+            )
     return found
 
 
 def needs_approval(services: Services, persona: Persona, name: str) -> bool:
-    """A persona may list the tool as the model calls it, or as `tools` names it."""
+    """A persona may list the tool as the model calls it, or as `tools` could name it, or list its MCP server."""
     listed = persona.autonomy.approve_tools
-    return name in listed or any(
-        find_tool(services, persona, each).spec.name == name for each in persona.tools if each in listed
-    )
+    selections = _selections(services, listed)
+    if name in listed or any(each.covers(name) for each in selections.values()):
+        return True
+    local = (each for each in persona.tools if each in listed and each not in selections)
+    return any(find_tool(services, persona, each).spec.name == name for each in local)
+
+
+def check_tools(services: Services, persona: Persona) -> None:
+    """Refuse tools that no run could use. No MCP server is asked: one that is down is for the run to wait for."""
+    _local_tools(services, persona)
+    for selection in _selections(services, persona.tools).values():
+        mcp_tools.check_entry(services, selection.server)
 
 
 def check_persona(services: Services, persona: Persona) -> None:
@@ -84,17 +124,26 @@ def check_persona(services: Services, persona: Persona) -> None:
 
 
 def problem_in(services: Services, persona: Persona) -> tuple[list[str | int], str] | None:
-    """What is wrong that only the settings and the tools can show, and where in the definition it is."""
+    """What is wrong that only the settings and the tools can show, and where in the definition it is.
+
+    No MCP server is started, so the names of its tools are left for the first turn of a run to check.
+    """
     if (taken := pipelines.find(persona.name)) and persona.name not in taken.consults:
         return ["name"], f"`{persona.name}` names an application's pipeline. Choose another name."
+    served = _selections(services, persona.tools)
     for index, reference in enumerate(persona.tools):
         try:
-            find_tool(services, persona, reference)
+            if reference in served:
+                mcp_tools.check_enabled(services, served[reference].server)
+            else:
+                find_tool(services, persona, reference)
         except InputError as error:
             return ["tools", index], str(error)
-    names = tools_of(services, persona)
+    names = [*_local_tools(services, persona), *served]
     for index, name in enumerate(persona.autonomy.approve_tools):
-        if name not in names and name not in persona.tools:
+        guarded = selection_in(services, name)
+        is_served = guarded and any(guarded.overlaps(each) for each in served.values())
+        if name not in names and name not in persona.tools and not is_served:
             return ["autonomy", "approve_tools", index], f"`{name}` is not one of its tools. {suggest(name, names)}"
     for key, model in (("model", persona.model), ("fallback", persona.fallback)):
         if model not in (None, MAIN_MODEL, *services.settings.llms):
@@ -102,7 +151,9 @@ def problem_in(services: Services, persona: Persona) -> tuple[list[str | int], s
     return None
 
 
-def _named_tools(services: Services) -> dict[str, Tool]:
+def named_tools(services: Services) -> dict[str, Tool]:
+    """Those that are built in, and those that applications add."""
+
     def gather() -> dict[str, Tool]:
         built_in = [replace(tool, built_in=True) for kind in _BUILT_IN for tool in _tools_in(kind, services)]
         added = [tool for given in applications.provided("tools") for tool in _tools_in(given, services)]
@@ -110,6 +161,19 @@ def _named_tools(services: Services) -> dict[str, Tool]:
         return found | {tool.spec.name: tool for tool in built_in}
 
     return services.once(("tools",), gather)
+
+
+def _local_tools(services: Services, persona: Persona, *, with_log: bool = False) -> dict[str, Tool]:
+    listed = dict.fromkeys([*persona.tools, *([LOG_TOOL] if with_log else [])])
+    named = [each for each in listed if not selection_in(services, each)]
+    found = {tool.spec.name: tool for tool in (find_tool(services, persona, each) for each in named)}
+    if len(found) < len(named):
+        raise InputError(f"Two tools of `{persona.name}` have the same name. Rename one.")
+    return found
+
+
+def _selections(services: Services, listed: Iterable[str]) -> dict[str, Selection]:
+    return {each: selection for each in listed if (selection := selection_in(services, each))}
 
 
 def _tools_in(given: type[Toolset] | Callable[..., Any], services: Services) -> list[Tool]:
