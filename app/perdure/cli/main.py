@@ -19,6 +19,7 @@ from perdure.cli import (
     runs,
     setup,
     store,
+    tools,
 )
 from perdure.core import applications
 from perdure.core.errors import InputError, PerdureError
@@ -72,6 +73,7 @@ app.add_typer(events.events_app, name="events")
 app.add_typer(events.tokens_app, name="tokens")
 app.add_typer(guards.budget_app, name="budget")
 app.add_typer(guards.approvals_app, name="approvals")
+app.add_typer(tools.app, name="tools")
 app.add_typer(memory.app, name="memory")
 app.add_typer(store.store_app, name="store")
 app.add_typer(store.app)
