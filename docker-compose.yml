@@ -19,7 +19,7 @@ x-perdure: &perdure
     PERDURE_TEMPORAL_ADDRESS: temporal:7233
     PERDURE_EDGAR_CONTACT: ${PERDURE_EDGAR_CONTACT:-}
     # A model call may take 120 s, and one that is cut off is paid for twice.
-    PERDURE_DRAIN_SECONDS: "130"
+    PERDURE_DRAIN_SECONDS: "310"
 
 x-service: &service
   <<: *perdure

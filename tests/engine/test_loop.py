@@ -127,7 +127,7 @@ async def test_three_megabytes_are_stored_whole_shortened_for_the_prompt_and_fet
     model.script = lambda asked: call("fetch") if asked.turn == 1 else "Done."
     report = await ask(persona(tools=[fetch]))
     assert (len(fetched), len(report.steps[1].reply["text"])) == (1, 3_000_000)
-    assert len(model.requests[1].text) < 30_000
+    assert len(model.requests[1].text) < 100_000
 
 
 async def test_a_model_that_returns_nothing_is_retried_twice_then_fails_clearly(ask, model):

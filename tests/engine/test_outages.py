@@ -50,10 +50,10 @@ async def test_a_run_waits_for_memory_and_then_recalls_what_it_holds(open_client
 async def test_waiting_out_an_outage_uses_up_none_of_a_models_attempts(open_client, model, monkeypatch):
     outages, ask_model = [OutageError("The store is down.", retry_after=0)] * 3, loop.ask_model
 
-    def after_the_outage(*arguments):
+    def after_the_outage(*arguments, **keywords):
         if outages:
             raise outages.pop()
-        return ask_model(*arguments)
+        return ask_model(*arguments, **keywords)
 
     monkeypatch.setattr(loop, "ask_model", after_the_outage)
     model.script = lambda asked: Refuse(503)

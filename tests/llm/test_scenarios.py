@@ -22,6 +22,8 @@ from tests.support.providers import (
 )
 from tests.support.scripted_model import Refuse, Say
 
+pytestmark = pytest.mark.slow
+
 
 def only(*kinds):
     return pytest.mark.parametrize("model", kinds, indirect=True)

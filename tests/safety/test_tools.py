@@ -95,6 +95,7 @@ def furnish(folder):
     (folder / "tools.py").write_text(BALANCE)
 
 
+@pytest.mark.slow
 def test_a_folders_tool_can_use_a_pool_of_processes(tmp_path, cluster, model):
     furnish(tmp_path / "north")
     model.script = lambda asked: call("balance_elsewhere") if asked.turn == 1 else results_in(asked)[0]

@@ -50,8 +50,13 @@ def read_page(number: int) -> str:
 def measure(perdure, model, *, steps, facts):
     """The model reads `steps` pages, then looks each of the first `facts` up once."""
 
+    turns = []
+
     def script(asked):
-        turn = len(model.requests)
+        if "tools" not in asked.body:  # It is asked for notes, and writes none.
+            return ""
+        turns.append(asked)
+        turn = len(turns)
         if turn <= steps:
             return call("read_page", number=turn)
         return call("run_log", query=fact(turn - steps)[1]) if turn <= steps + facts else "Done."
@@ -65,8 +70,8 @@ def measure(perdure, model, *, steps, facts):
     assert all("Total the costs." in asked.text for asked in model.requests)
     journaled = perdure.sql("SELECT request FROM steps WHERE kind = 'model'")
     answers = {number: fact(number)[2] for number in range(1, facts + 1)}
-    held = {number for number, answer in answers.items() if answer in model.requests[steps].text}
-    found = {n for n, answer in answers.items() if answer in model.requests[steps + n].messages[-1]["content"]}
+    held = {number for number, answer in answers.items() if answer in turns[steps].text}
+    found = {n for n, answer in answers.items() if answer in turns[steps + n].messages[-1]["content"]}
     most = max(_tokens(Prompt(**json.loads(request)["prompt"])) for (request,) in journaled)
     return Measured(len(model.requests), most, len(held), len(found - held))
 

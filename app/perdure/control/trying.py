@@ -4,12 +4,12 @@ import json
 import secrets
 from collections.abc import Sequence
 from concurrent.futures import wait
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_jsonable_python
 
 from perdure.core.errors import InputError, NotSentError, PerdureError, RunError, UnavailableError
 from perdure.core.model import Frozen
@@ -19,6 +19,7 @@ from perdure.core.threads import in_thread
 from perdure.core.yamlfile import explain_all
 from perdure.engine import mcp_tools, pipelines, starting, toolbox
 from perdure.engine.services import Services
+from perdure.engine.tool_results import shown
 from perdure.memory.screening import redact
 from perdure.personas.persona import Persona
 from perdure.store import runs
@@ -101,12 +102,10 @@ def call(services: Services, reference: str, words: Sequence[str], caller: Calle
         kind = "" if isinstance(error, PerdureError) else f"{type(error).__name__}: "
         raise RunError(f"`{reference}` failed. {kind}{redact(storable(str(error)))}")
     try:
-        result = calling.result()
-        return (
-            storable(result)
-            if isinstance(result, str)
-            else to_jsonable_python(result, fallback=str, bytes_mode="base64")
-        )
+        text = storable(shown(result := calling.result())[0])
+        with suppress(ValueError):  # A table or an attachment alone is shown as text.
+            return text if isinstance(result, str) else json.loads(text)
+        return text
     except ValueError as unwritable:
         raise RunError(f"`{reference}` ended, but its result is not JSON: {unwritable}") from None
 
@@ -152,7 +151,7 @@ def _arguments(tool: Tool, words: Sequence[str]) -> BaseModel:
                 raise InputError(f"`{key}` is given twice. Write a list as JSON, as in {key}='[1, 2]'.")
             given[key] = _value(text, tool.spec.parameters.get("properties", {}).get(key))
     try:
-        return tool.arguments.model_validate(given)
+        return tool.parse(given)
     except ValidationError as error:
         raise InputError(explain_all(error, tool.arguments)) from None
 

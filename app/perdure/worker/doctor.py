@@ -16,6 +16,7 @@ from perdure.core.errors import DiskFullError, PerdureError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import Settings
+from perdure.engine.mcp_tools import check_server
 from perdure.engine.model_calls import ask_outside_runs
 from perdure.engine.services import Services
 from perdure.llm.messages import ToolSpec
@@ -49,6 +50,7 @@ def examine(load: Callable[[], Settings]) -> list[Check]:
             "memory": _memory,
             **{check.__name__: check for check in applications.provided("checks")},
             **{f"model {name}": partial(_model, name) for name in services.settings.llms},
+            **{f"mcp {name}": partial(check_server, name=name) for name in services.settings.mcp_servers},
             "runs": _runs,
             "temporal": _temporal,  # Last, since a worker that stops lets no further call begin.
         }

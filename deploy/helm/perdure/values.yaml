@@ -19,8 +19,8 @@ aws:
 settings:
   temporal_address: "" # Required.
   log_level: info
-  # A model call may take 120 s, and one that is cut off is paid for twice. Pods get 20 s more than this to stop.
-  drain_seconds: 130
+  # A model call may take 300 s, and one that is cut off is paid for twice. Pods get 20 s more than this to stop.
+  drain_seconds: 310
 
 worker:
   replicas: 2

@@ -36,11 +36,12 @@ _TEMPLATE = """\
 # Perdure's settings. Each can be overridden by a variable: log_level by PERDURE_LOG_LEVEL, and so on.
 format: 1
 
-# Personas use the model `main`. `_type` is openai (any compatible endpoint), nim or aws_bedrock.
+# Personas use the model `main`. `_type` is openai (or any compatible endpoint, with `base_url`), anthropic, gemini,
+# azure_openai, aws_bedrock or nim.
 # llms:
-#   main: {_type: openai, model_name: my-model, base_url: "http://127.0.0.1:8000/v1", api_key: "${MY_KEY}"}
+#   main: {_type: openai, model_name: gpt-5.4-mini, api_key: "${OPENAI_API_KEY}"}
 # prices:  # dollars for a million tokens; optional where the model's price is published
-#   main: {input_per_mtok: 3.00, output_per_mtok: 15.00}
+#   main: {input_per_mtok: 0.75, output_per_mtok: 4.50}
 
 # Memory is in the home's database, unless this names another.
 # memory:

@@ -17,8 +17,8 @@ from perdure.core.text import storable
 from perdure.engine import lifecycle, pipelines, signatures
 from perdure.engine.services import Services
 from perdure.engine.signatures import StageFunction
-from perdure.llm.attachments import Attachment
 from perdure.engine.toolbox import check_persona, check_tools
+from perdure.llm.attachments import Attachment
 from perdure.personas import bindings, versions
 from perdure.personas.persona import MAIN_MODEL, Persona
 from perdure.store import approvals, attachments, journal, runs, signals, teams, workers

@@ -70,7 +70,9 @@ class Persona(Frozen):
     instructions: str = Field(min_length=1, max_length=100_000, description="How it works.")
     model: str = Field(default=MAIN_MODEL, description="A name under `llms`.")
     fallback: str | None = Field(default=None, description="The model to use while that one fails.")
-    tools: tuple[Any, ...] = Field(default=(), description="Built-in names, NAT functions, or `module:function`.")
+    tools: tuple[Any, ...] = Field(
+        default=(), description="Built-in names, MCP servers or their tools, NAT functions, or `module:function`."
+    )
     output: Any = Field(default=None, description="A JSON Schema (or a pydantic model) that the answer must fit.")
     memory: MemoryPolicy = MemoryPolicy()
     output_class: str | None = Field(default=None, description="The model whose validators run. Filled in for you.")

@@ -1,11 +1,14 @@
 """What a server's result becomes for the model."""
 
+import base64
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 
 from mcp import types
 
-from perdure.core.errors import PerdureError
+from perdure.core.errors import InputError, PerdureError
+from perdure.llm.attachments import Attachment
 from perdure.tools.mcp.entries import Entry
 
 MAX_ERROR_CHARACTERS = 20_000
@@ -28,6 +31,8 @@ def value_of(result: types.CallToolResult, entry: Entry, warning: str | None = N
 
 def binary_part(data: str, media_type: str | None) -> object:
     """An image, a sound or a file, whose `data` is in base64."""
+    with suppress(ValueError, InputError):  # A model takes only some kinds and sizes.
+        return Attachment(base64.b64decode(data))
     size = len(data.rstrip("=")) * 3 // 4
     return f"[{media_type or 'binary data'}, {size:,} bytes: not shown]"
 
