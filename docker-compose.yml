@@ -18,7 +18,7 @@ x-perdure: &perdure
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?Put a password in .env}
     PERDURE_TEMPORAL_ADDRESS: temporal:7233
     PERDURE_EDGAR_CONTACT: ${PERDURE_EDGAR_CONTACT:-}
-    # A model call may take 120 s, and one that is cut off is paid for twice.
+    # A model call may take 300 s, and one that is cut off is paid for twice.
     PERDURE_DRAIN_SECONDS: "310"
 
 x-service: &service
@@ -33,7 +33,7 @@ x-service: &service
 
 x-worker: &worker
   <<: *service
-  stop_grace_period: 150s
+  stop_grace_period: 330s
   depends_on:
     migrate: {condition: service_completed_successfully}
     temporal-namespace: {condition: service_completed_successfully}
