@@ -1,6 +1,7 @@
 """The long-running worker: until it is stopped, it does runs, wakes agents, delivers their messages and keeps house."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -56,8 +57,13 @@ async def serve_queues(services: Services, nudged: asyncio.Event, duty: Duty = "
 
 def _warm(services: Services) -> None:
     """So that the first event does not wait for an SDK to load, and a model that cannot be used is known of at once."""
-    for name in services.settings.llms:
-        try:
-            services.model(name)
-        except PerdureError as error:
-            _log.warning("runs that use this model will fail", model=name, error=str(error))
+    gc.disable()  # What the imports make lasts as long as the process, so collecting among it only takes time.
+    try:
+        for name in services.settings.llms:
+            try:
+                services.model(name)
+            except PerdureError as error:
+                _log.warning("runs that use this model will fail", model=name, error=str(error))
+    finally:
+        gc.freeze()
+        gc.enable()

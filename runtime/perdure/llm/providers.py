@@ -76,6 +76,7 @@ def _chat_model(name: str, client: "AsyncOpenAI", host: str, *, is_openais: bool
             usage.output_tokens = max(usage.output_tokens, total - usage.input_tokens)
             return usage
 
+    _send_as_given(client.chat.completions)
     if is_openais:
         return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client))
     if host == "api.deepseek.com":
@@ -94,6 +95,18 @@ def _chat_model(name: str, client: "AsyncOpenAI", host: str, *, is_openais: bool
     }
     provider = OpenAICompatibleProvider("compatible", openai_client=client)
     return Compatible(name, provider=provider, profile=cast(ModelProfile, profile))
+
+
+def _send_as_given(completions: Any) -> None:
+    """The SDK walks every message against its type hints to change nothing, which takes a fifth of a turn's CPU."""
+    create = completions.create
+
+    def with_extra_body(*, messages: object, tools: object, extra_body: Any, **rest: Any) -> Any:
+        return create(
+            messages=[], extra_body=(extra_body or {}) | _given(messages=messages, tools=tools or None), **rest
+        )
+
+    completions.create = with_extra_body
 
 
 def _responses(
