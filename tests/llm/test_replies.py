@@ -35,14 +35,39 @@ async def test_a_draft_in_the_thinking_is_not_the_answer(ask, model, form):
 
 
 @pytest.mark.parametrize(
-    "text", ["Wrap it in `<thinking>` and `</thinking>`.", '{"tag": "<thinking>a</thinking>"}', "a < b"]
+    "text",
+    [
+        "Wrap it in `<thinking>` and `</thinking>`.",
+        '{"tag": "<thinking>a</thinking>"}',
+        "a < b",
+        "It ends with </think> and answers.",
+    ],
 )
-def test_a_tag_that_is_talked_about_stays(text):
+async def test_a_tag_that_is_talked_about_stays(ask, model, text):
+    model.script = lambda asked: text.replace("thinking>", "think>")
+    assert (await ask(persona())).output == text.replace("thinking>", "think>")
     assert without_thinking(text) == text
 
 
-def test_thinking_that_was_cut_short_is_no_answer():
-    assert without_thinking("<thinking>Buy, unless") == ""
+async def test_thinking_that_was_cut_short_is_no_answer(ask, model):
+    model.script = lambda asked: Say("<think>Buy, unless", stop="length") if asked.turn == 1 else "Sell."
+    assert (await ask(persona())).output == "Sell."
+
+
+async def test_a_reply_with_only_the_fields_that_matter_is_read(ask, model):
+    signatures = [{"type": "reasoning.encrypted", "data": "SIGNED"}]
+    calling = {
+        "tool_calls": [{"function": {"name": "echo", "arguments": {"text": "hi"}}}],
+        "reasoning_details": signatures,
+    }
+    replies = [
+        {"choices": [{"message": calling}], "usage": {"prompt_tokens": 5, "completion_tokens": 10}},
+        {"choices": [{"message": {"content": "Done."}}], "usage": {}},
+    ]
+    model.script = lambda asked: raw(replies[asked.turn - 1])
+    report = await ask(persona(tools=[echo]))
+    assert (report.output, report.steps[1].reply["text"], states(report)) == ("Done.", "hi", ["settled", "unmeasured"])
+    assert model.requests[1].messages[2]["reasoning_details"] == signatures
 
 
 async def test_a_reply_that_finished_in_error_is_tried_again_and_costs_what_it_used(ask, model):
@@ -127,7 +152,7 @@ async def test_a_prompt_has_the_date_and_the_time_zone(ask, model):
         ({"api_type": "chat_completion"}, "OpenAIChatModel"),
         ({"_type": "azure_openai", "azure_endpoint": "https://ours.openai.azure.com"}, "OpenAIResponsesModel"),
         ({"base_url": "https://openrouter.ai/api/v1", "model": "google/gemini-3-flash"}, "OpenRouterModel"),
-        ({"base_url": "https://api.deepseek.com", "model": "deepseek-chat"}, "OpenAIChatModel"),
+        ({"base_url": "https://api.deepseek.com", "model": "deepseek-chat"}, "CompatibleModel"),
     ],
 )
 def test_the_protocol_follows_the_address(keys, protocol):

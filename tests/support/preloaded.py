@@ -11,7 +11,7 @@ MODULES = (
     "perdure.server.app",
     "perdure.server.monitor",
     "perdure.llm.model",
-    "pydantic_ai.models.openai",
+    "perdure.llm.compatible",
     "pydantic_ai.providers.deepseek",
     "pydantic_ai.providers.openai_compatible",
     "openai.resources",

@@ -217,3 +217,11 @@ def test_validators_run_in_the_process_that_resumes(perdure, model):
     variables = os.environ | perdure.environment | {"PERDURE_CRASH_AT": "model:journaled"}
     subprocess.run([sys.executable, "typed.py"], cwd=perdure.folder, env=variables, check=False)
     assert [each["output"] for each in perdure.json("resume")] == [{"rating": "sell"}]
+
+
+async def test_a_tool_may_take_more_keywords_and_return_a_missing_date(ask, model):
+    def rows(count: int, **_options) -> object:
+        return pandas.DataFrame({"day": [pandas.NaT] * count}).to_dict("records")
+
+    once(model, call("rows", count=1))
+    assert results(await ask(persona(tools=[rows]))) == ['[{"day":null}]']

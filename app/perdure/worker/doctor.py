@@ -126,6 +126,7 @@ def _runs(services: Services) -> tuple[State, str]:
     if waiting := interrupted(services):
         return (
             "warning",
-            f"{len(waiting)} interrupted or paused. `perdure runs list` says why; `perdure resume` goes on.",
+            f"{len(waiting)} interrupted, paused or failed in an outage. `perdure runs list` says why; "
+            "`perdure resume` goes on.",
         )
     return "ok", "None is interrupted or paused"

@@ -1,6 +1,7 @@
 """Turns what a tool returned into what a model is shown."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_json
@@ -31,7 +32,13 @@ def shown(value: object) -> tuple[str, list[Attachment]]:
         value = Attachment(value)
     if isinstance(value, Attachment) or hasattr(value, "to_csv") or hasattr(value, "write_csv"):
         value = plain(value)
-    text = value if isinstance(value, str) else to_json(value, fallback=plain, bytes_mode="base64").decode()
+    elif isinstance(value, list) and {type(each) for each in value} in ({Attachment}, {Attachment, str}):
+        value = "\n".join(str(plain(each)) for each in value)
+    text = (
+        value
+        if isinstance(value, str)
+        else to_json(_without_missing_dates(value), fallback=plain, bytes_mode="base64").decode()
+    )
     return text, attachments_of(found)
 
 
@@ -40,6 +47,15 @@ def keep_attachments(database: Database, run_id: str, attached: Sequence[Attachm
         with database.write() as connection:
             fence.check(connection)
             attachments.save(connection, run_id, {each.reference.digest: each.data for each in attached})
+
+
+def _without_missing_dates(value: object, depth: int = 4) -> object:
+    """The missing date of pandas passes for a `datetime`, and cannot be written as one."""
+    if isinstance(value, dict) and depth:
+        return {key: _without_missing_dates(each, depth - 1) for key, each in value.items()}
+    if isinstance(value, list) and depth:
+        return [_without_missing_dates(each, depth - 1) for each in value]
+    return None if isinstance(value, datetime) and value != value else value
 
 
 def _table(frame: Any) -> str:

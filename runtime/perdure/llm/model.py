@@ -17,6 +17,7 @@ from pydantic_ai.settings import ModelSettings
 from perdure.core.errors import OutOfCreditError, PerdureError, RunError, SettingsError, UnavailableError
 from perdure.core.keys import digest
 from perdure.core.metering import unbilled
+from perdure.core.text import one_line
 from perdure.core.threads import on_loop
 from perdure.llm import translation
 from perdure.llm.breaker import Breaker
@@ -41,6 +42,7 @@ _NO_TOOLS = re.compile(r"(not|n't) support\w* (tool|function)|tool.{0,40}(not su
 _NO_SCHEMAS = re.compile(r"response_?format|json_?schema|output_?config|text\.format", re.IGNORECASE)
 _TOO_MUCH_OUTPUT = re.compile(r"max(imum)?[_ ]?(completion|output|new)?[_ ]?tokens", re.IGNORECASE)
 _TOO_MUCH_INPUT = re.compile(r"context[_ ](length|window|size)|(prompt|input) is too long", re.IGNORECASE)
+_RETRY_DELAY = re.compile(r'"retryDelay": "(\d+)')  # Google says it in the body.
 _WINDOW = re.compile(r"context (?:length|window|size)\D{0,12}(\d{4,8})", re.IGNORECASE)
 
 
@@ -158,12 +160,15 @@ class Model:
             return unbilled(RunError(f"{name} cannot take this request: {why.strip()} {remedy}"))
         if isinstance(error, ai.ModelServerError | ai.ModelUnavailableError):
             return self._answered(error, 500, call, None)
-        return unanswered(name, "sent something other than a reply")
+        return unanswered(
+            name, f"sent something other than a reply ({one_line(self._detail(error), 200)}). Check its `base_url`"
+        )
 
     def _answered(self, error: Exception, status: int, call: Call, retry_after: str | None) -> PerdureError:
         detail = self._detail(error)
-        if isinstance(error, ai.ModelQuotaExceededError) and "per" not in detail.lower():
+        if isinstance(error, ai.ModelQuotaExceededError) and not _RETRY_DELAY.search(detail):
             detail = f"insufficient quota. {detail}"
+        retry_after = retry_after or (delay[1] if (delay := _RETRY_DELAY.search(detail)) else None)
         # A gateway's own page says nothing of what the provider behind it went on to do.
         waived = isinstance(getattr(error, "body", None), dict) and self.endpoint.waives(status)
         failure = http_failure(self.model_name, status, detail, retry_after, waived=waived)

@@ -8,8 +8,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 from pydantic_ai import models
-from pydantic_ai.profiles import ModelProfile
-from pydantic_ai.usage import RequestUsage
+from pydantic_ai.profiles import ModelProfile, merge_profile
 
 from perdure.core.errors import SettingsError
 from perdure.llm.aws import aws_client
@@ -68,45 +67,20 @@ def _chat_model(name: str, client: "AsyncOpenAI", host: str, *, is_openais: bool
     from pydantic_ai.providers.openai import OpenAIProvider
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
-    class Compatible(OpenAIChatModel):
-        def _map_usage(self, response: Any) -> RequestUsage:
-            """Some servers bill reasoning that they count only in the total."""
-            usage = super()._map_usage(response)
-            total = (response.usage and response.usage.total_tokens) or 0
-            usage.output_tokens = max(usage.output_tokens, total - usage.input_tokens)
-            return usage
+    from perdure.llm.compatible import TAGS_LEFT_IN, UNKNOWN_SERVER, CompatibleModel, send_as_given
 
-    _send_as_given(client.chat.completions)
+    send_as_given(client.chat.completions)
     if is_openais:
-        return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client))
+        return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=TAGS_LEFT_IN)
     if host == "api.deepseek.com":
-        return OpenAIChatModel(name, provider=DeepSeekProvider(openai_client=client))
+        return CompatibleModel(name, provider=DeepSeekProvider(openai_client=client), profile=TAGS_LEFT_IN)
     if host == "openrouter.ai":
         from pydantic_ai.models.openrouter import OpenRouterModel
         from pydantic_ai.providers.openrouter import OpenRouterProvider
 
-        return OpenRouterModel(name, provider=OpenRouterProvider(openai_client=client))
-    # Many servers ignore `max_completion_tokens`, and would then have no limit. What else they lack, they refuse.
-    profile = {
-        "openai_chat_supports_max_completion_tokens": False,
-        "openai_supports_strict_tool_definition": False,
-        "supports_json_schema_output": True,
-        "json_schema_transformer": None,
-    }
+        return OpenRouterModel(name, provider=OpenRouterProvider(openai_client=client), profile=TAGS_LEFT_IN)
     provider = OpenAICompatibleProvider("compatible", openai_client=client)
-    return Compatible(name, provider=provider, profile=cast(ModelProfile, profile))
-
-
-def _send_as_given(completions: Any) -> None:
-    """The SDK walks every message against its type hints to change nothing, which takes a fifth of a turn's CPU."""
-    create = completions.create
-
-    def with_extra_body(*, messages: object, tools: object, extra_body: Any, **rest: Any) -> Any:
-        return create(
-            messages=[], extra_body=(extra_body or {}) | _given(messages=messages, tools=tools or None), **rest
-        )
-
-    completions.create = with_extra_body
+    return CompatibleModel(name, provider=provider, profile=UNKNOWN_SERVER)
 
 
 def _responses(
@@ -125,9 +99,10 @@ def _responses(
 
 def _azure(declared: Declaration) -> Endpoint:
     from openai import AsyncAzureOpenAI, AsyncOpenAI
-    from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.azure import AzureProvider
     from pydantic_ai.providers.openai import OpenAIProvider
+
+    from perdure.llm.compatible import TAGS_LEFT_IN, CompatibleModel
 
     own = os.environ.get("AZURE_OPENAI_ENDPOINT", "")
     if not (url := declared.base_url or own):
@@ -146,7 +121,8 @@ def _azure(declared: Declaration) -> Endpoint:
     needs_responses = (OpenAIProvider.model_profile(declared.model_name) or {}).get(_NO_TOOLS_IN_CHAT)
     if declared.api_type == "responses" or (declared.api_type is None and needs_responses):
         return _responses(deployment, provider, profile, settings, key)
-    return Endpoint(OpenAIChatModel(deployment, provider=provider, profile=profile), settings, key, "azure")
+    model = CompatibleModel(deployment, provider=provider, profile=merge_profile(profile, TAGS_LEFT_IN))
+    return Endpoint(model, settings, key, "azure")
 
 
 def _bedrock(declared: Declaration) -> Endpoint:

@@ -23,8 +23,8 @@ _TAG = "think|thinking"
 _UNQUOTED = "(?!`[^`])"  # A tag in backticks is being talked about.
 # One that is never closed was cut short.
 _THOUGHT = re.compile(rf"<({_TAG})>{_UNQUOTED}.*?</\1>|\A\s*<(?:{_TAG})>.*", re.DOTALL)
-# Some chat templates open the tag themselves, so the reply has only its end.
-_UNOPENED = re.compile(rf"\A.*?</think>{_UNQUOTED}", re.DOTALL)
+# Some chat templates open the tag themselves, so the reply has only its end. Between two spaces, it is a word.
+_UNOPENED = re.compile(rf"\A.*?(?:(?<! )</think>|</think>(?! )){_UNQUOTED}", re.DOTALL)
 _KEPT = ("kind", "parts", "model_name", "provider_name", "provider_url", "canonical_system", "provider_details")
 
 
@@ -86,15 +86,19 @@ def usage_of(response: ai.ModelResponse) -> Usage | None:
 
 def has_failed(response: ai.ModelResponse) -> bool:
     """Whether the provider gave up part-way, though it answered 200."""
+    if not (response.parts or response.finish_reason or usage_of(response)):
+        return True
     return _finish(response) in ("error", "failed", "cancelled", "insufficient_system_resource", "abort", "other")
 
 
 def without_thinking(text: str) -> str:
     if "<" not in text:
         return text
+    opening = _THOUGHT.match(text.lstrip())
+    rest = text.lstrip()[opening.end() :] if opening else text
     with suppress(ValueError, RecursionError):
-        json.loads(text)
-        return text  # Its tags are inside strings.
+        json.loads(rest)
+        return rest.strip()  # Its other tags are inside strings.
     left = _UNOPENED.sub("", _THOUGHT.sub("", text))
     return text if left == text else left.strip()
 
@@ -124,7 +128,8 @@ def _arguments(call: ai.ToolCallPart) -> str:
 
 def _reasoning(response: ai.ModelResponse, prompt: Prompt, model: str) -> Reasoning | None:
     thoughts = [part.content for part in response.parts if isinstance(part, ai.ThinkingPart)]
-    if not thoughts and not any(getattr(part, "provider_details", None) for part in response.parts):
+    is_signed = any(getattr(part, "provider_details", None) for part in response.parts)
+    if not (thoughts or is_signed or "reasoning_details" in (response.provider_details or {})):
         return None
     (whole,) = ai.ModelMessagesTypeAdapter.dump_python(
         [replace(response, parts=list(_storable(response)))], mode="json"

@@ -17,7 +17,10 @@ from perdure.llm.json_tools import parse_json
 
 def check_schema(schema: object) -> dict[str, Any]:
     if not isinstance(schema, dict):
-        raise ValueError("give a JSON Schema, such as `{type: object, properties: {...}}`")
+        raise ValueError(
+            "give a JSON Schema, such as `{type: object, properties: {...}}`, "
+            "or in Python one pydantic model, which may hold a list"
+        )
     try:
         Draft202012Validator.check_schema(schema)
     except SchemaError as error:

@@ -110,7 +110,7 @@ def from_function(function: Callable[..., Any]) -> Tool:
     """Errors never show the object itself, whose bound arguments may be secrets."""
     name = getattr(function, "__name__", "")
     try:
-        hints, parameters = get_type_hints(function, include_extras=True), inspect.signature(function).parameters
+        hints, signature = get_type_hints(function, include_extras=True), inspect.signature(function).parameters
     except NameError as error:
         raise InputError(f"`{name}` cannot be a tool: {error}. Define its types at the top of its module.") from None
     except (TypeError, ValueError):
@@ -118,9 +118,14 @@ def from_function(function: Callable[..., Any]) -> Tool:
             f"An object of type `{type(function).__name__}` cannot be a tool. Use a typed function or method, which "
             "may call it."
         ) from None
-    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-    if not (name.isidentifier() and name.isascii()) or any(
-        each.name not in hints or each.kind not in named for each in parameters.values()
+    # `*args` and `**kwargs` stay empty.
+    parameters = {
+        key: each for key, each in signature.items() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    }
+    if (
+        not (name.isidentifier() and name.isascii())
+        or (signature and not parameters)
+        or any(each.name not in hints or each.kind is each.POSITIONAL_ONLY for each in parameters.values())
     ):
         raise InputError(
             f"`{name}` cannot be a tool. Give it a name, and give each of its parameters a name and a type."
