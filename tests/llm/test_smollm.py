@@ -14,8 +14,8 @@ pytestmark = [pytest.mark.llm, needs_shared, pytest.mark.timeout(1500)]
 @pytest.fixture(scope="module")
 def smollm():
     with serving() as url:
-        declared = {"_type": "openai", "model_name": "smollm2", "base_url": url}
-        tuning = {"max_tokens": 600, "temperature": 0, "native_tools": False, "request_timeout": 600}
+        declared = {"_type": "openai", "model_name": "smollm2", "base_url": url, "context_window": 8192}
+        tuning = {"max_tokens": 1500, "temperature": 0, "native_tools": False, "request_timeout": 600}
         yield {"llms": {"main": declared | tuning}, "prices": {"main": {"input_per_mtok": 1, "output_per_mtok": 2}}}
 
 
