@@ -104,6 +104,12 @@ async def test_once_a_server_bills_beyond_its_limit_later_calls_reserve_for_it(a
     assert len(model.requests) * 0.35 <= 1
 
 
+async def test_a_lower_limit_does_not_hide_a_server_that_ignores_limits(ask, model):
+    model.script = lambda asked: Say("Done.", output_tokens=20_000)
+    frugal, settings = persona(budget=Budget(usd_per_day=0.35)), without_limit(model, price=10)
+    assert [(await ask(frugal, settings=settings)).status for _ in range(2)] == ["completed", "paused"]
+
+
 async def test_the_default_limit_leaves_room_to_reason_and_doubles_if_it_did_not(ask, model):
     model.script = lambda asked: "Done." if asked.body["max_tokens"] > 20_000 else Say(stop="length")
     report = await ask(persona(), settings=without_limit(model))

@@ -17,7 +17,7 @@ _GET = Prepared(select(overruns).where(overruns.c.model == bindparam("model"), o
 
 
 def widened(connection: Connection, model: str, allowed: Usage) -> Usage:
-    """What to reserve for a request that allows `allowed`: that, and a quarter more than the model's worst excess."""
+    """What to reserve for a request that allows `allowed`: that, and a quarter more than the model's worst overrun."""
     seen = _GET.first(connection, {"model": model, "since": now() - REMEMBERED_FOR})
     if seen is None:
         return allowed
@@ -34,8 +34,8 @@ def exceeds(used: Usage, allowed: Usage) -> bool:
 def record(connection: Connection, model: str, used: Usage, allowed: Usage) -> None:
     take_turns(connection, f"overrun {model}")
     seen = _GET.first(connection, {"model": model, "since": now() - REMEMBERED_FOR})
-    excess = {
-        unit: max(getattr(used, unit) - getattr(allowed, unit), getattr(seen, unit, 0))
-        for unit in ("input_tokens", "output_tokens")
-    }
-    upsert(connection, overruns, {"model": model, "seen_at": now(), **excess})
+    # All of the output counts, since a server that ignores the limit would bill as much under a lower one.
+    output = used.output_tokens if used.output_tokens > allowed.output_tokens else 0
+    beyond = {"input_tokens": used.input_tokens - allowed.input_tokens, "output_tokens": output}
+    most = {unit: max(tokens, getattr(seen, unit, 0)) for unit, tokens in beyond.items()}
+    upsert(connection, overruns, {"model": model, "seen_at": now(), **most})
