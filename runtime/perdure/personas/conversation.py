@@ -146,7 +146,8 @@ def summary_prompt(brief: Brief, notes: str, turns: Sequence[Turn], tokens: int)
         for turn in turns
         for each in turn.messages
     ]
-    task = quoted("Its task and earlier notes", [{"task": shorten(brief.task, tokens // 2), "notes": notes}])
+    purpose = {"instructions": shorten(brief.system, tokens // 2), "task": shorten(brief.task, tokens // 2)}
+    task = quoted("Its purpose and earlier notes", [purpose | {"notes": notes}])
     asked = Message(role="user", text=f"{task}\n\n{quoted('The turns', said)}")
     return Prompt(messages=(Message(role="system", text=rules), asked))
 
