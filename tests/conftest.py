@@ -37,13 +37,15 @@ settings.load_profile("seeded")
 pytest_plugins = ["tests.support.memories", "tests.support.mcp_shop"]
 # Each of these starts processes of Perdure's, PostgreSQL or an MCP server.
 SLOW_FIXTURES = {"perdure", "standalone", "command", "postgres", "mcp_shop"}
+# The quick suite keeps SQLite, and one kind of S3 Vectors index.
+SLOW_BACKENDS = ("postgres", "pgvector", "enhanced", "per-team")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         parameters = list(item.callspec.params.values()) if hasattr(item, "callspec") else []
-        if SLOW_FIXTURES.intersection(item.fixturenames) or "postgres" in parameters or "pgvector" in parameters:
+        if SLOW_FIXTURES.intersection(item.fixturenames) or any(each in parameters for each in SLOW_BACKENDS):
             item.add_marker(pytest.mark.slow)
 
 

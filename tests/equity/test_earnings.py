@@ -14,6 +14,8 @@ from perdure.equity.watch import EARNINGS, REPORT, news_of
 from tests.support.edgar_server import EdgarServer, Fault
 from tests.support.shared import EDGAR, needs_shared
 
+pytestmark = pytest.mark.slow
+
 
 def values(note):
     return {figure.metric: figure.value for figure in note.figures}

@@ -11,6 +11,8 @@ from perdure.api import InputError, MemoryPolicy
 from tests.engine.test_loop import echo, persona
 from tests.support.scripted_model import TEN_CENTS, Raw, Refuse, Say, Trickle, call, converse_reply
 
+pytestmark = pytest.mark.slow
+
 
 def states(report):
     return [attempt.state for step in report.steps if step.kind == "model" for attempt in step.attempts]

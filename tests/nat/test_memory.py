@@ -17,6 +17,8 @@ from tests.support.s3vectors_server import S3VectorsServer
 EXAMPLES = Path(__file__).parents[2] / "examples" / "nat"
 needs_agents = pytest.mark.skipif(not find_spec("langgraph"), reason="the nat-agents extra is not installed")
 
+pytestmark = pytest.mark.slow
+
 
 class ScriptedChat(JsonServer):
     def __init__(self):
@@ -138,7 +140,6 @@ async def test_nats_memory_tools_work_as_the_example_configures_them():
 
 
 @needs_agents
-@pytest.mark.slow
 def test_auto_memory_agent_recalls_in_a_second_process_what_it_was_told_in_a_first(tmp_path):
     command = [Path(sys.executable).with_name("nat"), "run", "--config_file", EXAMPLES / "auto_memory_s3vectors.yml"]
     with ScriptedChat() as chat:

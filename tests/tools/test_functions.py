@@ -127,6 +127,7 @@ async def test_a_dataframe_is_shown_whole_or_says_what_is_missing(ask, model, ro
         ("{} rows done", 40, MOST_WRITING_POLLS + 1),
     ],
 )
+@pytest.mark.slow
 async def test_polling_is_a_loop_only_if_nothing_moves(ask, model, status, polls, calls):
     def job() -> str:
         return status.format(len(model.requests))
@@ -137,6 +138,7 @@ async def test_polling_is_a_loop_only_if_nothing_moves(ask, model, status, polls
 
 
 @pytest.mark.parametrize("window", [None, 8000])
+@pytest.mark.slow
 async def test_a_sixty_turn_run_keeps_every_finding(ask, model, window):
     def read(page: int) -> str:
         return "Nothing much. " * 40 + f"Finding {page} is {page * 7}. " + "Nor here. " * 40
