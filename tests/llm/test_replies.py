@@ -11,7 +11,7 @@ from perdure.api import Budget, InputError
 from perdure.core.clock import now
 from perdure.llm.declarations import declared
 from perdure.llm.providers import endpoint_for
-from perdure.llm.translation import without_thinking
+from perdure.llm.thinking import without_thinking
 from tests.engine.test_loop import echo, persona
 from tests.llm.test_providers import states
 from tests.support.scripted_model import Raw, Refuse, Say, call, completion

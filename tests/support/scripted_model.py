@@ -1,12 +1,15 @@
 """A scripted model behind a loopback server that speaks chat completions and Converse, and counts what it is sent.
 
-It proves wiring and accounting, and says nothing about quality.
+It streams when it is asked to. It proves wiring and accounting, and says nothing about quality.
 """
 
 import json
+import struct
 import threading
+import zlib
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 OUTPUT_TOKENS = 1000
@@ -21,6 +24,8 @@ class Say:
     stop: str | None = None
     output_tokens: int = OUTPUT_TOKENS
     thinking: str = ""  # Only a `Provider` sends it.
+    # In place of `text`. Each is sent as soon as it is yielded, and ConnectionError drops the connection.
+    pieces: Iterable[str] | None = None
 
 
 @dataclass
@@ -34,6 +39,12 @@ class Refuse:
 class Raw:
     body: bytes
     claimed_length: int | None = None
+
+
+@dataclass
+class Stream:
+    frames: Iterable[bytes]
+    content_type: str = "text/event-stream"
 
 
 class Trickle:
@@ -55,6 +66,10 @@ class Asked:
         return json.dumps(self.body, ensure_ascii=False)
 
     @property
+    def streamed(self):
+        return bool(self.body.get("stream")) or self.path.endswith("/converse-stream") or ":stream" in self.path
+
+    @property
     def turn(self):
         """Counted from the prompt, so a repeated request has the same number. True until a run first summarises."""
         return 1 + sum(message["role"] == "assistant" for message in self.messages)
@@ -65,11 +80,12 @@ def call(name, **arguments):
 
 
 class ScriptedModel:
-    """`script` takes an Asked and returns text, or a Say, Refuse, Raw or Trickle. It may wait for `release`."""
+    """`script` takes an Asked and returns text, or a Say, Refuse, Raw, Stream or Trickle. It may wait for `release`."""
 
     def __init__(self, script=lambda asked: "Done."):
         self.script = script
         self.requests = []
+        self.streams = True  # Otherwise it ignores a request to stream.
         self.release = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.model = self
@@ -87,8 +103,29 @@ class ScriptedModel:
         said = Say(said) if isinstance(said, str) else said
         if not isinstance(said, Say):
             return said
-        shape = converse_reply if asked.path.endswith("/converse") else completion
-        return shape(said, len(json.dumps(asked.body)) // 4, len(self.requests))
+        number = len(self.requests)
+        if not (asked.streamed and self.streams):
+            whole = said if said.pieces is None else replace(said, text="".join(said.pieces))
+            return self.write(whole, asked, number)
+        if said.pieces is None:
+            events = self.events(self.write(said, asked, number), cut(said.text), asked)
+        else:
+            # The text is not known yet. The reply is written with a stand-in, whose place the pieces take.
+            events = self.events(self.write(replace(said, text="..."), asked, number), said.pieces, asked)
+        if "/converse" in asked.path:
+            return Stream(map(aws_frame, events), "application/vnd.amazon.eventstream")
+        return Stream(map(server_sent, events))
+
+    def write(self, said, asked, number):
+        """The whole reply."""
+        shape = converse_reply if "/converse" in asked.path else completion
+        return shape(said, len(json.dumps(asked.body)) // 4, number)
+
+    def events(self, reply, pieces, asked):
+        """The whole reply as a stream's events, with `pieces` for its text."""
+        if "/converse" in asked.path:
+            return converse_events(reply, pieces)
+        return completion_chunks(reply, pieces, asked.body.get("stream_options", {}).get("include_usage"))
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -127,6 +164,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(said, Raw):
             self.close_connection = True
             self._send(200, said.body, {}, said.claimed_length)
+        elif isinstance(said, Stream):
+            self._stream(said)
         elif isinstance(said, Refuse):
             error = {"message": said.message, "error": {"code": said.status, "message": said.message}}
             self._send(said.status, json.dumps(error).encode(), said.headers)
@@ -143,6 +182,15 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)
+
+    def _stream(self, stream):
+        self.send_response(200)
+        self.send_header("Content-Type", stream.content_type)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for frame in stream.frames:
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(frame), frame))
+        self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *_):
         pass
@@ -183,3 +231,79 @@ def converse_reply(said, input_tokens, number):
         "usage": {"inputTokens": input_tokens, "outputTokens": said.output_tokens, "totalTokens": total},
         "metrics": {"latencyMs": 1},
     }
+
+
+def cut(text):
+    """Into four pieces, or fewer if it is too short."""
+    size = -(-len(text) // 4) or 1
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def server_sent(event):
+    if isinstance(event, str):
+        return f"data: {event}\n\n".encode()
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n".encode()
+
+
+def aws_frame(event):
+    ((name, payload),) = event.items()
+    kind = "exception" if name.endswith("Exception") else "event"
+    named = {":message-type": kind, f":{kind}-type": name, ":content-type": "application/json"}
+    string = 7  # The code of a header's type.
+    headers = b"".join(
+        bytes([len(key)]) + key.encode() + struct.pack(">BH", string, len(value)) + value.encode()
+        for key, value in named.items()
+    )
+    body = json.dumps(payload).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
+    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + body
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+def completion_chunks(reply, pieces, with_usage):
+    (choice,) = reply["choices"]
+    message = choice["message"]
+    head = {key: reply[key] for key in ("id", "created", "model")} | {"object": "chat.completion.chunk"}
+
+    def chunk(finish_reason=None, **delta):
+        return head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+
+    yield chunk(role="assistant", content="")
+    for piece in cut(message.get("reasoning_content", "")):
+        yield chunk(reasoning_content=piece)
+    for entry in message.get("reasoning_details", ()):
+        for piece in cut(entry["text"]):
+            yield chunk(reasoning_details=[entry | {"text": piece, "signature": None}])
+        yield chunk(reasoning_details=[entry | {"text": ""}])
+    for piece in pieces:
+        yield chunk(refusal=piece) if "refusal" in message else chunk(content=piece)
+    for index, made in enumerate(message.get("tool_calls", ())):
+        yield chunk(tool_calls=[made | {"index": index, "function": made["function"] | {"arguments": ""}}])
+        for piece in cut(made["function"]["arguments"]):
+            yield chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}])
+    yield chunk(choice["finish_reason"])
+    if with_usage:
+        yield head | {"choices": [], "usage": reply["usage"]}
+    yield "[DONE]"
+
+
+def converse_events(reply, pieces):
+    yield {"messageStart": {"role": "assistant"}}
+    for index, block in enumerate(reply["output"]["message"]["content"]):
+        place = {"contentBlockIndex": index}
+        if use := block.get("toolUse"):
+            start = {"toolUse": {"toolUseId": use["toolUseId"], "name": use["name"]}}
+            yield {"contentBlockStart": place | {"start": start}}
+            deltas = [{"toolUse": {"input": piece}} for piece in cut(json.dumps(use["input"], separators=(",", ":")))]
+        elif "reasoningContent" in block:
+            thought = block["reasoningContent"]["reasoningText"]
+            deltas = [{"reasoningContent": {"text": piece}} for piece in cut(thought["text"])]
+            deltas.append({"reasoningContent": {"signature": thought["signature"]}})
+        else:
+            deltas = ({"text": piece} for piece in pieces)
+        for delta in deltas:
+            yield {"contentBlockDelta": place | {"delta": delta}}
+        yield {"contentBlockStop": place}
+    yield {"messageStop": {"stopReason": reply["stopReason"]}}
+    yield {"metadata": {"usage": reply["usage"], "metrics": reply["metrics"]}}

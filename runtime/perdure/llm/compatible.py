@@ -1,22 +1,36 @@
 """Chat completions as servers other than OpenAI's really speak them."""
 
 import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, cast
 
-from openai.types.chat import ChatCompletion
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from openai.types.chat.chat_completion_chunk import ChoiceDelta, ChoiceDeltaToolCall
 from pydantic import ValidationError
-from pydantic_ai.messages import ModelResponse
-from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.messages import ModelResponse, ModelResponseStreamEvent
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.usage import RequestUsage
 
-# Tags that no reply has. Pydantic AI would cut `<think>` out of a JSON string, and take an unclosed one for the answer.
-TAGS_LEFT_IN = ModelProfile(thinking_tags=("<\0>", "</\0>"))
+ANY_SERVER = cast(
+    ModelProfile,
+    {
+        # Tags that no reply has. Pydantic AI would cut `<think>` out of a JSON string, and take an unclosed one for
+        # the answer.
+        "thinking_tags": ("<\0>", "</\0>"),
+        "ignore_streamed_leading_whitespace": False,
+        # Otherwise a stream that just stops is taken for a whole answer.
+        "openai_chat_streaming_requires_finish_reason": True,
+        # A server that puts usage in several chunks gives the total so far in each.
+        "openai_chat_streaming_repeats_usage_totals": True,
+    },
+)
 # Many servers ignore `max_completion_tokens`, and would then have no limit. What else they lack, they refuse.
 UNKNOWN_SERVER = cast(
     ModelProfile,
     {
-        **TAGS_LEFT_IN,
+        **ANY_SERVER,
         "openai_chat_supports_max_completion_tokens": False,
         "openai_supports_strict_tool_definition": False,
         "supports_json_schema_output": True,
@@ -48,11 +62,78 @@ class CompatibleModel(OpenAIChatModel):
         return {**sent, _DETAILS: signatures} if sent and signatures else sent
 
     def _map_usage(self, response: ChatCompletion) -> RequestUsage:
-        """Some servers bill reasoning that they count only in the total."""
-        usage = super()._map_usage(response)
-        total = response.usage.total_tokens if response.usage else 0
-        usage.output_tokens = max(usage.output_tokens, total - usage.input_tokens)
-        return usage
+        return _with_total(super()._map_usage(response), response)
+
+    @property
+    def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
+        return _CompatibleStream
+
+
+@dataclass
+class _CompatibleStream(OpenAIStreamedResponse):
+    """Reads a stream as leniently as `CompatibleModel` reads a whole reply."""
+
+    _calls: list[ChoiceDeltaToolCall] = field(default_factory=list, init=False)
+    """The first chunk of each tool call, as it came."""
+
+    def _map_chunk(self, chunk: ChatCompletionChunk) -> Iterator[ModelResponseStreamEvent]:
+        if chunk.usage and not all(
+            isinstance(n, int) for n in (chunk.usage.prompt_tokens, chunk.usage.completion_tokens)
+        ):
+            chunk.usage = None
+        if chunk.choices:
+            choice = chunk.choices[0]
+            delta = choice.delta = choice.delta or ChoiceDelta()  # Or its finish reason would be passed over.
+            for call in delta.tool_calls or ():
+                self._mend(call)
+            if signatures := (delta.model_extra or {}).get(_DETAILS):
+                self._keep(signatures)
+        return super()._map_chunk(chunk)
+
+    def _mend(self, call: ChoiceDeltaToolCall) -> None:
+        """Some servers number no call or give all the same number, and some repeat a call's name in each chunk."""
+        name = call.function.name if call.function else None
+        place = next((n for n, first in reversed(list(enumerate(self._calls))) if _continues(call, first)), None)
+        if place is None:
+            place = len(self._calls)
+            self._calls.append(call.model_copy(deep=True))
+        elif call.function and (named := self._calls[place].function) and name == named.name:
+            call.function.name = None
+        call.index = place
+        if call.function and not isinstance(call.function.arguments, str | None):
+            call.function.arguments = json.dumps(call.function.arguments)
+
+    def _keep(self, signatures: list[dict[str, Any]]) -> None:
+        """An entry's text comes in pieces, each with the entry's type and index."""
+        self.provider_details = self.provider_details or {}
+        kept = self.provider_details.setdefault(_DETAILS, [])
+        for piece in signatures:
+            last = kept[-1] if kept else None
+            if last is None or "data" in piece or any(piece.get(key) != last.get(key) for key in ("type", "index")):
+                kept.append(dict(piece))
+                continue
+            for key, value in piece.items():
+                if value:
+                    last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+
+    def _map_usage(self, response: ChatCompletionChunk) -> RequestUsage:
+        return _with_total(super()._map_usage(response), response)
+
+
+def _continues(call: ChoiceDeltaToolCall, first: ChoiceDeltaToolCall) -> bool:
+    is_numbered = isinstance(call.index, int)
+    if is_numbered and call.index != first.index:
+        return False
+    if not (call.function and call.function.name):
+        return True
+    return call.id == first.id if call.id else is_numbered
+
+
+def _with_total(usage: RequestUsage, response: ChatCompletion | ChatCompletionChunk) -> RequestUsage:
+    """Some servers bill reasoning that they count only in the total."""
+    total = (response.usage and response.usage.total_tokens) or 0
+    usage.output_tokens = max(usage.output_tokens, total - usage.input_tokens)
+    return usage
 
 
 def send_as_given(completions: Any) -> None:

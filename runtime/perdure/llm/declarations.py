@@ -49,6 +49,7 @@ class Declaration(Frozen):
     request_timeout: float = Field(default=300, gt=0)
     native_tools: bool = True
     json_schema: bool = True
+    stream: bool = True
 
     @field_validator("base_url")
     @classmethod

@@ -44,6 +44,11 @@ def is_out_of_credit(status: int, detail: str) -> bool:
     return status == 402 or (status in (400, 403, 429) and bool(_NO_CREDIT.search(detail)))
 
 
+def names(refusal: str, pattern: str) -> bool:
+    """Whether a refusal names a parameter, other than as a key in a copy of the request."""
+    return bool(re.search(rf"""\b({pattern})\b(?!\\*["']:)""", refusal, re.IGNORECASE))
+
+
 def http_failure(
     model: str, status: int, detail: str, retry_after: str | None, *, waived: bool = False
 ) -> PerdureError:

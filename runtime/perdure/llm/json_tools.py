@@ -28,16 +28,29 @@ def as_json_prompt(prompt: Prompt) -> Prompt:
         f"\n\nYour tools:\n{listing}\nReply with one JSON object: "
         '{"tool": NAME, "arguments": {...}} to use a tool, or {"answer": ...} when you are done.'
     )
-    system, *rest = prompt.messages
+    messages = with_calls_as_text(prompt).messages
+    has_system = messages[0].role == "system"
+    system, rest = (messages[0].text, messages[1:]) if has_system else ("", messages)
     # A reference such as `#/$defs/X` is looked up from the root, so the definitions move there.
     parts = [tool.parameters for tool in prompt.tools] + [prompt.output_schema or {}]
     definitions = {name: schema for part in parts for name, schema in part.get("$defs", {}).items()}
-    choices = [_object(tool={"const": tool.name}, arguments=tool.parameters) for tool in prompt.tools]
-    choices.append(_object(answer=prompt.output_schema or {"type": "string"}))
+    options = prompt.options
+    allowed = [tool for tool in prompt.tools if options.tool in (None, tool.name)]
+    choices = [_object(tool={"const": tool.name}, arguments=tool.parameters) for tool in allowed]
+    if not options.tool and options.tool_choice != "required":
+        answer = _object(answer=prompt.output_schema or {"type": "string"})
+        choices = [answer] if options.tool_choice == "none" else [*choices, answer]
     return Prompt(
-        messages=(Message(role="system", text=system.text + rules), *map(_as_text, rest)),
+        messages=(Message(role="system", text=system + rules), *rest),
         output_schema={"anyOf": choices, **({"$defs": definitions} if definitions else {})},
+        opening=prompt.opening + (not has_system),
+        options=options,
     )
+
+
+def with_calls_as_text(prompt: Prompt) -> Prompt:
+    """With its tool calls and their results written out as ordinary messages."""
+    return prompt.model_copy(update={"messages": tuple(map(_as_text, prompt.messages))})
 
 
 def from_json_reply(reply: Reply) -> Reply:

@@ -28,7 +28,10 @@ class Reasoning(Frozen):
     """A Pydantic AI `ModelResponse`."""
     model: str
     opening: str
-    """A digest of how the prompt began. Some models refuse thinking that followed another beginning."""
+    """A digest of how the prompt began. Some models refuse thinking that followed another beginning.
+
+    It is empty for a reply from an earlier run, whose reasoning is never sent back.
+    """
     tokens: int
 
 
@@ -54,10 +57,28 @@ class ToolSpec(Frozen):
     parameters: dict[str, Any]
 
 
+class Options(Frozen):
+    """What one request asks for, over the declaration. A provider is sent those that it can take."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    stop: tuple[str, ...] | None = None
+    parallel_tool_calls: bool | None = None
+    tool_choice: Literal["none", "required"] | None = None
+    tool: str | None = None
+    """The name of the one tool that must be called."""
+
+
 class Prompt(Frozen):
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
     output_schema: dict[str, Any] | None = None
+    opening: int = 2
+    """The number of messages up to and including the task. A thread's earlier messages are among them."""
+    options: Options = Options()
 
     def journaled(self) -> dict[str, Any]:
         """Without its reasoning, which the replies that it came from have."""

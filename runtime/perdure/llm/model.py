@@ -3,8 +3,6 @@
 import asyncio
 import json
 import re
-import unicodedata
-from dataclasses import dataclass
 from typing import Any, cast
 
 import anyio.to_thread
@@ -12,47 +10,40 @@ from pydantic_ai import exceptions as ai
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
-from pydantic_ai.settings import ModelSettings
 
 from perdure.core.errors import OutOfCreditError, PerdureError, RunError, SettingsError, UnavailableError
 from perdure.core.keys import digest
 from perdure.core.metering import unbilled
 from perdure.core.text import one_line
 from perdure.core.threads import on_loop
-from perdure.llm import translation
+from perdure.llm import options, translation
 from perdure.llm.breaker import Breaker
+from perdure.llm.calls import Call as Call
+from perdure.llm.calls import most_input
 from perdure.llm.declarations import LEAST_OUTPUT_TOKENS, USUAL_OUTPUT_TOKENS, Declaration
-from perdure.llm.failures import AdaptedError, FailedReply, ThrottledError, http_failure, unanswered, unreachable
-from perdure.llm.json_tools import as_json_prompt, from_json_reply
-from perdure.llm.messages import BYTES_PER_TOKEN, Message, Prompt, Reply, Usage
+from perdure.llm.failures import AdaptedError, FailedReply, ThrottledError, http_failure, names, unanswered, unreachable
+from perdure.llm.json_tools import as_json_prompt, from_json_reply, with_calls_as_text
+from perdure.llm.messages import Prompt, Reply, Usage
+from perdure.llm.pieces import OnText, Pieces
 from perdure.llm.providers import CONNECTIONS, endpoint_for
+from perdure.llm.streaming import InterruptedStreamError, streamed_request
+from perdure.llm.thinking import began_in_thought
 from perdure.llm.translation import Load
 
 MOST_OUTPUT_TOKENS = 64_000
 ASSUMED_WINDOW_TOKENS = 80_000
 
-# What a chat template adds unseen: a default system prompt, markers around each message, a preamble on tool use.
-_TEMPLATE_TOKENS = 256
-_MESSAGE_TOKENS = 16
-_TOOL_PREAMBLE_TOKENS = 1024
 # Lets the client's own timeout come first, since it can tell a request that never left from one that did.
 _GRACE_SECONDS = 1
+_TOO_SLOW = "did not finish its reply within its `request_timeout`"
 
 _NO_TOOLS = re.compile(r"(not|n't) support\w* (tool|function)|tool.{0,40}(not supported|requires --)", re.IGNORECASE)
 _NO_SCHEMAS = re.compile(r"response_?format|json_?schema|output_?config|text\.format", re.IGNORECASE)
+_STREAMS = r"stream(ing|_options)?|InvokeModelWithResponseStream"  # On Bedrock, it is a permission of its own.
 _TOO_MUCH_OUTPUT = re.compile(r"max(imum)?[_ ]?(completion|output|new)?[_ ]?tokens", re.IGNORECASE)
 _TOO_MUCH_INPUT = re.compile(r"context[_ ](length|window|size)|(prompt|input) is too long", re.IGNORECASE)
 _RETRY_DELAY = re.compile(r'"retryDelay": "(\d+)')  # Google says it in the body.
 _WINDOW = re.compile(r"context (?:length|window|size)\D{0,12}(\d{4,8})", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Call:
-    """One request, ready to send."""
-
-    prompt: Prompt
-    worst: Usage
-    json_tools: bool
 
 
 class Model:
@@ -65,9 +56,12 @@ class Model:
         self._timeout = declared.request_timeout
         # These change as the endpoint's refusals show what it lacks.
         self._native_tools = declared.native_tools
+        self._streams = declared.stream
+        self._lacking_options: frozenset[str] = frozenset()
         self._json_schema = declared.json_schema and profile.get("supports_json_schema_output", False)
         self._window = declared.context_window or profile.get("context_window") or ASSUMED_WINDOW_TOKENS
         self._most_output = cast(int | None, profile.get("anthropic_max_output_tokens")) or MOST_OUTPUT_TOKENS
+        self._begins_in_thought = False  # True once its chat template is seen to open a `<think>` for it.
 
     @property
     def context_tokens(self) -> int:
@@ -79,18 +73,28 @@ class Model:
 
     def prepare(self, prompt: Prompt, output_tokens: int | None = None, counted: tuple[int, int] = (0, 0)) -> Call:
         """`counted` is how many of its first messages were a whole earlier prompt, and the tokens billed for that."""
+        if (wanted := prompt.options.tool) and all(tool.name != wanted for tool in prompt.tools):
+            raise RunError(f"The request requires the tool `{wanted}` and does not offer it. Add it to the tools.")
         json_tools = bool(prompt.tools) and not self._native_tools
         if json_tools:
             prompt, counted = as_json_prompt(prompt), (0, 0)
+        elif not prompt.tools and (self.endpoint.refuses_calls_without_tools or not self._native_tools):
+            prompt = with_calls_as_text(prompt)
         if prompt.output_schema and (prompt.tools or not self._json_schema):
             # Some servers never call a tool once the output is constrained.
             prompt = prompt.model_copy(update={"output_schema": None})
-        worst = Usage(input_tokens=_most_input(prompt, *counted), output_tokens=output_tokens or self.output_tokens())
-        return Call(prompt, worst, json_tools)
+        worst = Usage(input_tokens=most_input(prompt, *counted), output_tokens=output_tokens or self.output_tokens())
+        return Call(prompt, worst, json_tools, self._window)
 
-    def send(self, call: Call, load: Load = lambda _digest: b"") -> Reply:
+    def send(self, call: Call, load: Load = lambda _digest: b"", on_text: OnText | None = None) -> Reply:
+        """Send exactly one request. `on_text` is given the answer's text as it arrives, and never any thinking.
+
+        Where the reply cannot be streamed, `on_text` is given all of the text at once. If this raises, the pieces that
+        were given are no answer.
+        """
+        pieces = Pieces(on_text, begins_in_thought=self._begins_in_thought) if on_text else None
         try:
-            reply = self._reply(call, load)
+            reply = self._reply(call, load, pieces if self._streams and not call.json_tools else None)
         except OutOfCreditError:
             self.breaker.rest()  # So that the next attempt goes to the fallback, if there is one.
             raise
@@ -99,9 +103,13 @@ class Model:
                 self.breaker.failed()
             raise
         self.breaker.succeeded()
-        return from_json_reply(reply) if call.json_tools else reply
+        if call.json_tools:
+            reply = from_json_reply(reply)
+        if pieces:
+            pieces.finish(reply.text)
+        return reply
 
-    def _reply(self, call: Call, load: Load) -> Reply:
+    def _reply(self, call: Call, load: Load, pieces: Pieces | None) -> Reply:
         endpoint, prompt = self.endpoint, call.prompt
         try:
             history, parameters = translation.request_of(
@@ -109,12 +117,19 @@ class Model:
             )
         except PerdureError as error:
             raise unbilled(error) from None
-        # Without tools there is seldom a next turn, and writing to a cache costs more than not using it.
-        settings = {"max_tokens": call.worst.output_tokens, "cache": {"messages": bool(prompt.tools)}}
+        # Without tools or a thread there is seldom a next turn, and writing to a cache costs more than not using it.
+        cache = {"messages": bool(prompt.tools) or prompt.opening > 2}
+        settings = endpoint.settings | self._options(call) | {"max_tokens": call.worst.output_tokens, "cache": cache}
         try:
-            response = on_loop("models", self._request(history, parameters, endpoint.settings | settings)).result()
+            response = on_loop("models", self._request(history, parameters, settings, pieces)).result()
+        except InterruptedStreamError as interrupted:
+            raise self._interrupted(interrupted.reason) from None
         except Exception as error:
+            if pieces and self._lacks_streams(error):
+                raise self._refused_stream(error) from None
             raise self._explained(error, call) from None
+        if began_in_thought(translation.written_in(response)):
+            self._begins_in_thought = True
         if translation.has_failed(response):
             said = f"The model {self.model_name} failed part-way through its reply. Try again later."
             if endpoint.waives(200):
@@ -123,19 +138,49 @@ class Model:
             raise FailedReply(said, usage) if usage else UnavailableError(said)
         return translation.reply_of(response, prompt, self.identity)
 
+    def _options(self, call: Call) -> dict[str, Any]:
+        return options.settings_of(call.prompt, self.endpoint.model, self._lacking_options)
+
     async def _request(
-        self, history: list[ModelMessage], parameters: ModelRequestParameters, settings: dict[str, Any]
+        self,
+        history: list[ModelMessage],
+        parameters: ModelRequestParameters,
+        settings: dict[str, Any],
+        pieces: Pieces | None,
     ) -> ModelResponse:
         anyio.to_thread.current_default_thread_limiter().total_tokens = CONNECTIONS  # boto3 takes a thread a call.
-        # A client's own timeout applies to each read, which a reply that trickles in never exceeds.
-        async with asyncio.timeout(self._timeout + _GRACE_SECONDS):
-            return await model_request(
-                self.endpoint.model,
-                history,
-                model_settings=cast(ModelSettings, settings),
-                model_request_parameters=parameters,
-                instrument=False,  # Its spans would hold the prompt.
-            )
+        arguments: dict[str, Any] = {
+            "model_settings": settings,
+            "model_request_parameters": parameters,
+            "instrument": False,  # Its spans would hold the prompt.
+        }
+        try:
+            # A client's own timeout applies to each read, which a reply that trickles in never exceeds.
+            async with asyncio.timeout(self._timeout + _GRACE_SECONDS):
+                if pieces:
+                    return await streamed_request(self.endpoint.model, history, pieces.add, **arguments)
+                return await model_request(self.endpoint.model, history, **arguments)
+        except ai.ModelFeatureUnsupportedError as error:
+            if isinstance(error, ai.ModelHTTPError) or error.feature != "tool_choice" or "tool_choice" not in settings:
+                raise
+        # Pydantic AI knows that this model cannot be made to call a tool, and has sent nothing.
+        unforced = {name: value for name, value in settings.items() if name != "tool_choice"}
+        return await self._request(history, parameters, unforced, pieces)
+
+    def _lacks_streams(self, error: Exception) -> bool:
+        if not isinstance(error, ai.ModelHTTPError) or error.status_code not in (400, 403, 422):
+            return False
+        return names(self._detail(error), _STREAMS)
+
+    def _refused_stream(self, error: Exception) -> PerdureError:
+        self._streams = False
+        said = f"The model {self.model_name} refused to stream ({one_line(self._detail(error), 200)})."
+        return unbilled(AdaptedError(f"{said} The next attempt asks for a whole reply.", retry_after=0))
+
+    def _interrupted(self, error: Exception) -> PerdureError:
+        if isinstance(error, ai.ModelTimeoutError):
+            return unanswered(self.model_name, _TOO_SLOW)
+        return unanswered(self.model_name, f"broke off its reply ({one_line(self._detail(error), 200)})")
 
     def _explained(self, error: Exception, call: Call) -> PerdureError:
         name, body = self.model_name, getattr(error, "body", None)
@@ -144,7 +189,7 @@ class Model:
         if isinstance(error, ai.ModelConnectionError) and error.phase in ("pool", "connect"):
             return unreachable(name)
         if isinstance(error, TimeoutError | ai.ModelTimeoutError):
-            return unanswered(name, "did not finish its reply within its `request_timeout`")
+            return unanswered(name, _TOO_SLOW)
         if isinstance(error, ai.ModelConnectionError):
             return unanswered(name, "broke off its reply")
         if isinstance(body, dict) and (inner := body.get("error")):  # A gateway has sent its 200 by then.
@@ -152,6 +197,8 @@ class Model:
             return self._answered(error, int(code) if re.fullmatch(r"[45]\d\d", code) else 502, call, None)
         if isinstance(error, ai.ModelQuotaExceededError | ai.ModelRateLimitError):
             return self._answered(error, 429, call, None)
+        if isinstance(error, ai.ModelContextWindowExceededError) and error.in_stream:
+            return self._answered(error, 400, call, None)
         if isinstance(error, ai.ModelAuthenticationError) or type(error).__module__ == "botocore.exceptions":
             return unbilled(SettingsError(f"Cannot call {name}: {self._detail(error)} Check its credentials."))
         if isinstance(error, ai.UserError | ai.ModelRequestRejectedError | NotImplementedError):
@@ -160,6 +207,8 @@ class Model:
             return unbilled(RunError(f"{name} cannot take this request: {why.strip()} {remedy}"))
         if isinstance(error, ai.ModelServerError | ai.ModelUnavailableError):
             return self._answered(error, 500, call, None)
+        if isinstance(error, ai.ModelAPIError) and error.in_stream:
+            return self._answered(error, 502, call, None)
         return unanswered(
             name, f"sent something other than a reply ({one_line(self._detail(error), 200)}). Check its `base_url`"
         )
@@ -193,12 +242,17 @@ class Model:
         asked = sum(message.tokens for message in call.prompt.messages) + call.worst.output_tokens
         stated = int(found[1]) if (found := _WINDOW.search(refusal)) else asked
         self._window = min(self._window, stated if stated < asked else asked * 3 // 4)
-        has_turns = any(message.role == "assistant" for message in call.prompt.messages)
-        return has_turns or self.output_tokens(call.worst.output_tokens) < call.worst.output_tokens
+        has_turns = any(message.role == "assistant" for message in call.prompt.messages[call.prompt.opening :])
+        # A thread's earlier messages are chosen to fit the window, so only a smaller window leaves more of them out.
+        has_less_thread = call.prompt.opening > 2 and self._window < call.window
+        return has_turns or has_less_thread or self.output_tokens(call.worst.output_tokens) < call.worst.output_tokens
 
     def _do_without(self, refusal: str, call: Call) -> bool:
         """Stop using what the endpoint says it lacks."""
-        if call.prompt.tools and _NO_TOOLS.search(refusal):
+        asked = options.settings_of(call.prompt, self.endpoint.model, frozenset())
+        if lacking := options.refused(asked, refusal):
+            self._lacking_options |= lacking
+        elif call.prompt.tools and _NO_TOOLS.search(refusal):
             self._native_tools = False
         elif call.prompt.output_schema and _NO_SCHEMAS.search(refusal):
             self._json_schema = False
@@ -208,24 +262,3 @@ class Model:
         else:
             return False
         return True
-
-
-def _most_input(prompt: Prompt, counted_messages: int, counted_tokens: int) -> int:
-    """No tokenizer makes more than one token of a byte, though some first spell a character out in several."""
-    earlier, added = prompt.messages[:counted_messages], prompt.messages[counted_messages:]
-    most = _TEMPLATE_TOKENS + sum(map(_most_of, added))
-    if earlier:
-        # Its own count may have left out what it had in a cache.
-        return most + max(counted_tokens, sum(len(each.text) for each in earlier) // BYTES_PER_TOKEN)
-    preamble = _TOOL_PREAMBLE_TOKENS if prompt.tools else 0
-    return most + preamble + _bytes(prompt.model_dump_json(exclude={"messages"}))
-
-
-def _most_of(message: Message) -> int:
-    thought = message.reasoning.tokens if message.reasoning else 0  # A signature can stand for far more than its size.
-    attached = sum(each.tokens for each in message.attachments)
-    return _MESSAGE_TOKENS + _bytes(message.model_dump_json(exclude_defaults=True)) + thought + attached
-
-
-def _bytes(text: str) -> int:
-    return max(len(form.encode(errors="replace")) for form in (text, unicodedata.normalize("NFKD", text)))

@@ -13,6 +13,7 @@ from pydantic_ai.profiles import ModelProfile, merge_profile
 from perdure.core.errors import SettingsError
 from perdure.llm.aws import aws_client
 from perdure.llm.declarations import Declaration, Kind
+from perdure.llm.streaming import Client
 from perdure.llm.vendors import ANTHROPIC, GOOGLE, NVIDIA, OPENAI, Vendor
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class Endpoint:
     waives: Callable[[int], bool] = lambda _status: False
     """Whether the provider says that it does not bill its own error with that status."""
     refuses_stale_thinking: bool = False
+    refuses_calls_without_tools: bool = False
+    """Whether it refuses a prompt that has earlier tool calls and offers no tools."""
 
 
 def endpoint_for(name: str, declared: Declaration) -> Endpoint:
@@ -67,18 +70,18 @@ def _chat_model(name: str, client: "AsyncOpenAI", host: str, *, is_openais: bool
     from pydantic_ai.providers.openai import OpenAIProvider
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
-    from perdure.llm.compatible import TAGS_LEFT_IN, UNKNOWN_SERVER, CompatibleModel, send_as_given
+    from perdure.llm.compatible import ANY_SERVER, UNKNOWN_SERVER, CompatibleModel, send_as_given
 
     send_as_given(client.chat.completions)
     if is_openais:
-        return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=TAGS_LEFT_IN)
+        return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=ANY_SERVER)
     if host == "api.deepseek.com":
-        return CompatibleModel(name, provider=DeepSeekProvider(openai_client=client), profile=TAGS_LEFT_IN)
+        return CompatibleModel(name, provider=DeepSeekProvider(openai_client=client), profile=ANY_SERVER)
     if host == "openrouter.ai":
         from pydantic_ai.models.openrouter import OpenRouterModel
         from pydantic_ai.providers.openrouter import OpenRouterProvider
 
-        return OpenRouterModel(name, provider=OpenRouterProvider(openai_client=client), profile=TAGS_LEFT_IN)
+        return OpenRouterModel(name, provider=OpenRouterProvider(openai_client=client), profile=ANY_SERVER)
     provider = OpenAICompatibleProvider("compatible", openai_client=client)
     return CompatibleModel(name, provider=provider, profile=UNKNOWN_SERVER)
 
@@ -102,7 +105,7 @@ def _azure(declared: Declaration) -> Endpoint:
     from pydantic_ai.providers.azure import AzureProvider
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    from perdure.llm.compatible import TAGS_LEFT_IN, CompatibleModel
+    from perdure.llm.compatible import ANY_SERVER, CompatibleModel
 
     own = os.environ.get("AZURE_OPENAI_ENDPOINT", "")
     if not (url := declared.base_url or own):
@@ -121,7 +124,7 @@ def _azure(declared: Declaration) -> Endpoint:
     needs_responses = (OpenAIProvider.model_profile(declared.model_name) or {}).get(_NO_TOOLS_IN_CHAT)
     if declared.api_type == "responses" or (declared.api_type is None and needs_responses):
         return _responses(deployment, provider, profile, settings, key)
-    model = CompatibleModel(deployment, provider=provider, profile=merge_profile(profile, TAGS_LEFT_IN))
+    model = CompatibleModel(deployment, provider=provider, profile=merge_profile(profile, ANY_SERVER))
     return Endpoint(model, settings, key, "azure")
 
 
@@ -144,20 +147,26 @@ def _bedrock(declared: Declaration) -> Endpoint:
         raise SettingsError(
             f"Cannot use Bedrock for {declared.model_name}: {error} Check `region_name`, `base_url` and the profile."
         ) from None
-    model = BedrockConverseModel(declared.model_name, provider=BedrockProvider(bedrock_client=client))
+    as_written = ModelProfile(ignore_streamed_leading_whitespace=False)
+    model = BedrockConverseModel(
+        declared.model_name, provider=BedrockProvider(bedrock_client=client), profile=as_written
+    )
     settings, is_bound = _sampling(declared) | _thinking(declared), model.profile.get("anthropic_binds_thinking_blocks")
-    return Endpoint(model, settings, price_list="aws", refuses_stale_thinking=bool(is_bound))
+    return Endpoint(
+        model, settings, price_list="aws", refuses_stale_thinking=bool(is_bound), refuses_calls_without_tools=True
+    )
 
 
 def _anthropic(declared: Declaration) -> Endpoint:
     from anthropic import AsyncAnthropic
-    from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    from perdure.llm.anthropic_streams import LenientAnthropicModel
 
     url = (declared.base_url or ANTHROPIC.url).rstrip("/").removesuffix("/v1")
     key = ANTHROPIC.key_for(declared.model_name, url, declared.api_key)
     client = AsyncAnthropic(base_url=url, api_key=key or "none", max_retries=0, http_client=_http(declared))
-    model = AnthropicModel(declared.model_name, provider=AnthropicProvider(anthropic_client=client))
+    model = LenientAnthropicModel(declared.model_name, provider=AnthropicProvider(anthropic_client=client))
     settings = _sampling(declared) | _thinking(declared)
     if model.profile.get("anthropic_binds_thinking_blocks") and declared.thinking is not False:
         # Shortening a run makes its thinking stale. Without this, that is refused and Pydantic AI sends it again.
@@ -199,7 +208,7 @@ _BUILDERS: dict[Kind, Callable[[Declaration], Endpoint]] = {
 
 def _http(declared: Declaration) -> httpx2.AsyncClient:
     """It follows no redirect, which would be a second request and could take the key elsewhere."""
-    return httpx2.AsyncClient(
+    return Client(
         verify=declared.verify_ssl,
         timeout=httpx2.Timeout(declared.request_timeout, connect=min(CONNECT_SECONDS, declared.request_timeout)),
         limits=httpx2.Limits(max_connections=CONNECTIONS, max_keepalive_connections=100),

@@ -1,9 +1,7 @@
 """Turns a prompt into Pydantic AI's messages, and its response into a reply."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -15,16 +13,11 @@ from pydantic_ai.tools import ToolDefinition
 from perdure.core.keys import digest
 from perdure.core.text import storable
 from perdure.llm.messages import Message, Prompt, Reasoning, Reply, ToolCall, Usage, estimate_tokens
+from perdure.llm.thinking import without_thinking
 
 Load = Callable[[str], bytes]
 """Given an attachment's digest, its bytes."""
 
-_TAG = "think|thinking"
-_UNQUOTED = "(?!`[^`])"  # A tag in backticks is being talked about.
-# One that is never closed was cut short.
-_THOUGHT = re.compile(rf"<({_TAG})>{_UNQUOTED}.*?</\1>|\A\s*<(?:{_TAG})>.*", re.DOTALL)
-# Some chat templates open the tag themselves, so the reply has only its end. Between two spaces, it is a word.
-_UNOPENED = re.compile(rf"\A.*?(?:(?<! )</think>|</think>(?! )){_UNQUOTED}", re.DOTALL)
 _KEPT = ("kind", "parts", "model_name", "provider_name", "provider_url", "canonical_system", "provider_details")
 
 
@@ -35,7 +28,7 @@ def request_of(
     history: list[ai.ModelMessage] = []
     tool_names: dict[str, str] = {}
     opening = _opening(prompt) if drop_stale_thinking else None
-    for message in prompt.messages:
+    for message in _with_distinct_ids(prompt.messages):
         if message.role == "assistant":
             tool_names |= {call.id: call.name for call in message.tool_calls}
             history.append(_response(message, model, opening))
@@ -91,20 +84,13 @@ def has_failed(response: ai.ModelResponse) -> bool:
     return _finish(response) in ("error", "failed", "cancelled", "insufficient_system_resource", "abort", "other")
 
 
-def without_thinking(text: str) -> str:
-    if "<" not in text:
-        return text
-    opening = _THOUGHT.match(text.lstrip())
-    rest = text.lstrip()[opening.end() :] if opening else text
-    with suppress(ValueError, RecursionError):
-        json.loads(rest)
-        return rest.strip()  # Its other tags are inside strings.
-    left = _UNOPENED.sub("", _THOUGHT.sub("", text))
-    return text if left == text else left.strip()
+def written_in(response: ai.ModelResponse) -> str:
+    """Its text, with any thinking that is in tags."""
+    return "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
 
 
 def _answer_in(response: ai.ModelResponse) -> str:
-    return storable(without_thinking("".join(part.content for part in response.parts if isinstance(part, ai.TextPart))))
+    return storable(without_thinking(written_in(response)))
 
 
 def _finish(response: ai.ModelResponse) -> str:
@@ -148,14 +134,33 @@ def _storable(response: ai.ModelResponse) -> Iterator[ai.ModelResponsePart]:
 
 
 def _opening(prompt: Prompt) -> str:
-    return digest([each.text for each in prompt.messages[:2]], [tool.name for tool in prompt.tools])[:16]
+    return digest([each.text for each in prompt.messages[: prompt.opening]], [tool.name for tool in prompt.tools])[:16]
+
+
+def _with_distinct_ids(messages: tuple[Message, ...]) -> Iterator[Message]:
+    """Two runs of one thread may have given their calls the same id, which several providers refuse."""
+    latest: dict[str, str] = {}
+    for place, message in enumerate(messages):
+        ids = {
+            call.id: f"call_{digest(call.id, place)[:16]}" if call.id in latest else call.id
+            for call in message.tool_calls
+        }
+        latest |= ids
+        if any(old != new for old, new in ids.items()):
+            calls = tuple(call.model_copy(update={"id": ids[call.id]}) for call in message.tool_calls)
+            yield message.model_copy(update={"tool_calls": calls})
+        elif message.tool_call_id and latest.get(message.tool_call_id) != message.tool_call_id:
+            # A result whose call is not in the prompt is left with no id, and goes as the user's text.
+            yield message.model_copy(update={"tool_call_id": latest.get(message.tool_call_id)})
+        else:
+            yield message
 
 
 def _response(message: Message, model: str, opening: str | None) -> ai.ModelResponse:
     """The message has the last word on its text and calls, which may have been mended or shortened since."""
     calls = list(message.tool_calls)
     text = [ai.TextPart(message.text)] if message.text.strip() else []
-    if message.reasoning is None or message.reasoning.model != model:
+    if message.reasoning is None or message.reasoning.model != model or not message.reasoning.opening:
         return ai.ModelResponse([*text, *(ai.ToolCallPart(call.name, call.arguments, call.id) for call in calls)])
     (response,) = ai.ModelMessagesTypeAdapter.validate_python([message.reasoning.response])
     assert isinstance(response, ai.ModelResponse)
