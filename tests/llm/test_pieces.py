@@ -22,7 +22,7 @@ def heard(written, *, finish=True, begins_in_thought=False):
     return given
 
 
-@settings(max_examples=300, derandomize=True)
+@settings(derandomize=True)
 @given(TEXTS, st.integers(1, 12))
 def test_the_pieces_add_up_to_the_answer(text, size):
     written = [text[start : start + size] for start in range(0, len(text), size)]

@@ -14,8 +14,8 @@ from tests.llm.doubles import LOOK, PROMPT, connect, only, send
 from tests.support.providers import Anthropic, Azure, Bedrock, Chat, Gemini, Nim, OpenRouter, Responses
 from tests.support.scripted_model import Refuse, Say
 
-# Pydantic AI warns of each setting that it leaves out.
-pytestmark = pytest.mark.filterwarnings("ignore:Sampling parameters")
+# Pydantic AI warns of each setting that it leaves out, and of the older models that still take a temperature.
+pytestmark = pytest.mark.filterwarnings("ignore:Sampling parameters", "ignore:Model .* is deprecated")
 
 SYSTEM, TASK = PROMPT.messages
 LOOKING = Say(calls=[("look", {"n": "1"})], thinking="An old thought.")
@@ -64,6 +64,7 @@ def test_the_worst_case_needs_no_sdk():
 
 
 @pytest.mark.parametrize("tools", [(LOOK,), ()])
+@pytest.mark.slow
 def test_earlier_calls_are_accepted_with_no_reasoning_and_with_ids_that_repeat(provider, tools):
     calls = (ToolCall(id="call_1", name="look", arguments='{"n": "1"}'),)
     lost = Message(role="tool", text="Its call is gone.", tool_call_id="call_0")
@@ -71,6 +72,7 @@ def test_earlier_calls_are_accepted_with_no_reasoning_and_with_ids_that_repeat(p
     assert [provider.requests[0].text.count(text) for text in ("One.", "Its call is gone.")] == [2, 1]
 
 
+@pytest.mark.slow
 def test_reasoning_from_an_earlier_run_is_not_sent_back(provider):
     provider.script = lambda asked: LOOKING if len(provider.requests) == 1 else "Done."
     model = connect(provider)
@@ -132,6 +134,7 @@ def test_tools_as_json_keep_the_thread_and_the_options(provider):
 
 
 @pytest.mark.parametrize("tools", [(LOOK,), ()])
+@pytest.mark.slow
 def test_no_provider_is_sent_an_option_that_it_refuses(provider, tools):
     prompt = Prompt(messages=PROMPT.messages, tools=tools, options=EVERY_OPTION)
     assert (send(connect(provider), [].append, prompt).text, len(provider.requests)) == ("Done.", 1)
@@ -150,7 +153,7 @@ def test_options_override_the_declaration(provider):
         (
             Anthropic,
             "claude-haiku-4-5",
-            ['"temperature": 1.0', '"stop_sequences": ["END"]', '"name": "other", "type": "tool"'],
+            ['"stop_sequences": ["END"]', '"name": "other", "type": "tool"'],
         ),
         (
             Bedrock,

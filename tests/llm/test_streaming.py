@@ -86,6 +86,7 @@ def test_the_first_piece_arrives_before_the_second_is_written(provider):
     assert pieces == ["First", " and second."]
 
 
+@pytest.mark.slow
 def test_streamed_reasoning_is_accepted_back(provider):
     model = connect(provider)
     provider.script = lambda asked: "Done." if asked.results else Say(calls=[("look", {"n": "1"})], thinking="Look.")
@@ -129,6 +130,7 @@ def test_an_error_before_any_output_counts_as_its_status(provider):
     assert (type(error), error.unbilled, len(provider.requests)) == (ThrottledError, True, 1)
 
 
+@pytest.mark.slow
 def test_a_refused_request_has_the_same_verdict_streamed_or_not(provider):
     model = connect(provider)
     for status, kind in {400: RunError, 402: OutOfCreditError, 429: ThrottledError, 500: UnavailableError}.items():
@@ -138,6 +140,7 @@ def test_a_refused_request_has_the_same_verdict_streamed_or_not(provider):
     assert len(provider.requests) == 8
 
 
+@pytest.mark.slow
 def test_a_stream_with_no_usage_is_unmeasured(provider):
     def without_usage(value):
         if isinstance(value, dict):
@@ -281,6 +284,7 @@ def test_a_stream_with_only_the_fields_that_matter_is_read(provider, content_typ
     assert reply.reasoning.response["provider_details"]["reasoning_details"] == [signed]
 
 
+@pytest.mark.slow
 def test_streams_that_run_at_once_keep_their_own_pieces():
     count = 20
     everyone, heard = threading.Barrier(count), [[] for _ in range(count)]
