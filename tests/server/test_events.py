@@ -96,3 +96,10 @@ async def test_a_signature_is_checked_and_a_flood_is_told_to_wait(tmp_path):
 async def test_no_address_but_loopback_is_served_without_authentication(services):
     with pytest.raises(InputError, match="needs authentication"):
         await up(services, print, api=Address("0.0.0.0", 0))
+
+
+async def test_a_secret_that_can_verify_nothing_stops_the_server_from_starting(tmp_path):
+    (tmp_path / "perdure.yaml").write_text("event_secrets: {blue: whsec_hushh}")
+    with closing(Services(load_settings(home=tmp_path))) as services, pytest.raises(InputError) as refused:
+        await up(services, print, api=Address("127.0.0.1", 0))
+    assert "`event_secrets.blue` is not a signing secret" in str(refused.value) and "hushh" not in str(refused.value)

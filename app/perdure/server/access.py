@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from perdure.core.names import DEFAULT_TEAM
-from perdure.delivery.signatures import is_signed
+from perdure.delivery.signatures import is_signed, signers
 from perdure.engine.services import Services
 from perdure.store import tokens
 from perdure.store.tokens import Grant
@@ -21,6 +21,13 @@ def has_credentials(services: Services) -> bool:
         return True
     with services.database.read() as connection:
         return bool(tokens.listing(connection))
+
+
+def check_secrets(services: Services) -> None:
+    """Raises SettingsError for a secret that could verify nothing."""
+    for team, secret in services.settings.event_secrets.items():
+        if secret.get_secret_value():
+            signers(secret.get_secret_value(), f"event_secrets.{team}")
 
 
 class Access:

@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 
 from perdure.core.errors import InputError, UnavailableError
 from perdure.engine.services import Services
-from perdure.server.access import has_credentials, is_loopback
+from perdure.server.access import check_secrets, has_credentials, is_loopback
 from perdure.server.listening import Address, listen, serving, url_of
 from perdure.store.migrate import stored_revision
 from perdure.worker.duty import Duty
@@ -51,6 +51,8 @@ async def up(
     duty: Duty | None = None,
     monitor: Address | None = None,
 ) -> None:
+    if api:
+        check_secrets(services)
     if api and not is_loopback(api.host) and not has_credentials(services):
         raise InputError(
             f"{api.host} can be reached from other machines, so it needs authentication. "
