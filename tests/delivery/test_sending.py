@@ -1,15 +1,17 @@
+import base64
 import json
 import socket
 from email import message_from_bytes, policy
 
 import pytest
 from aiosmtpd.controller import Controller
+from cloudevents.core.bindings.http import HTTPMessage, from_http_event
+from standardwebhooks import Webhook
 
 from perdure.core.clock import now
 from perdure.core.errors import UnavailableError
 from perdure.delivery.outbox import Message
 from perdure.delivery.sending import send
-from perdure.delivery.signatures import is_signed, sign
 from tests.support.scripted_model import Refuse
 
 
@@ -34,17 +36,20 @@ def test_sending_to_a_folder_twice_leaves_one_file(tmp_path):
     assert [each.read_text() for each in (tmp_path / "inbox").iterdir()] == ["# Hello"]
 
 
-def test_a_webhook_is_signed_and_keyed(model, monkeypatch):
-    monkeypatch.setenv("HOOK_SECRET", "s3cret")
-    send(message(webhook=model.url, secret="${HOOK_SECRET}"))
-    (got,) = model.requests
-    assert got.headers["idempotency-key"] == got.body["id"] == "k" * 32
-    assert is_signed("s3cret", got.headers, json.dumps(got.body).encode())
-    assert not is_signed("other", got.headers, json.dumps(got.body).encode())
-
-
-def test_an_old_signature_is_refused():
-    assert not is_signed("s3cret", sign("s3cret", "id", b"{}", int(now().timestamp()) - 301), b"{}")
+def test_a_webhook_is_a_signed_cloudevent_and_a_repeat_has_the_same_key(model, monkeypatch):
+    secret = "whsec_" + base64.b64encode(bytes(range(32))).decode()
+    monkeypatch.setenv("HOOK_SECRET", secret)
+    sent = message(webhook=model.url, secret="${HOOK_SECRET}")
+    send(sent)
+    send(sent)
+    first, second = model.requests
+    assert first.body == second.body
+    for got in model.requests:
+        body = json.dumps(got.body).encode()
+        event = from_http_event(HTTPMessage(got.headers, body))
+        assert got.headers["idempotency-key"] == got.headers["webhook-id"] == event.get_id() == "k" * 32
+        assert (event.get_type(), event.get_time()) == ("dev.perdure.digest", sent.created_at)
+        assert Webhook(secret).verify(body, got.headers)["data"]["markdown"] == "# Hello"
 
 
 def test_slack_text_cannot_mention_anyone_and_an_error_hides_the_address(model, monkeypatch):

@@ -11,7 +11,7 @@ from perdure.budget.accounts import DEFAULTS
 from perdure.budget.caps import RUN_DEFAULTS, Budget
 from perdure.cli.main import app
 from perdure.core.settings import settings_type
-from perdure.delivery.targets import Folder, Slack, Smtp, Webhook
+from perdure.delivery.targets import Folder, Notify, Slack, Smtp, Webhook
 from perdure.equity.triggers import OnEarnings
 from perdure.personas.persona import Autonomy, MemoryPolicy, Persona
 
@@ -97,7 +97,7 @@ def page():
         "`budget`, and its defaults": caps(),
         "Agent": keys(agent_type()),
         "Agent: `triggers`": keys(Schedule, OnEvent, OnEarnings),
-        "Agent: `deliver`": keys(Folder, Webhook, Slack, Smtp),
+        "Agent: `deliver`": keys(Folder, Webhook, Slack, Smtp, Notify),
     }
     listed = table(["Command", "What it does", "Options"], commands(get_command(app), "perdure"))
     return "\n".join([HEAD, listed, *(f"## {title}\n\n{text}" for title, text in sections.items())])

@@ -1,8 +1,6 @@
 """Sends one message to one target, once."""
 
-import html
 import json
-import re
 import smtplib
 import ssl
 from email.message import EmailMessage
@@ -12,14 +10,14 @@ from pathlib import Path
 import httpx
 
 from perdure.core import applications
-from perdure.core.cloudevents import STRUCTURED
+from perdure.core.cloudevents import STRUCTURED, to_structured
 from perdure.core.errors import UnavailableError
 from perdure.core.files import write_atomically
 from perdure.core.settings import expand
 from perdure.core.text import one_line
 from perdure.delivery.outbox import Message
 from perdure.delivery.signatures import sign
-from perdure.delivery.targets import Folder, Slack, Smtp, Webhook
+from perdure.delivery.targets import Folder, Notify, Slack, Smtp, Webhook
 
 TIMEOUT_SECONDS = 10
 SLACK_CHARACTERS = 12_000
@@ -29,19 +27,15 @@ def send(message: Message) -> None:
     """Raises a PerdureError whose text holds no secret. A webhook's address is one, so it is never repeated."""
     target = message.target
     if isinstance(target, Folder):
-        write_atomically(file_of(message, target), message.body.encode())
+        write_atomically(file_of(message, target), message.body.encode())  # Apprise has no service for files.
     elif isinstance(target, Webhook):
-        body = json.dumps(_as_event(message)).encode()
-        signed = sign(expand(target.secret, "secret"), message.id, body)
-        _post(
-            "The webhook",
-            expand(target.webhook, "webhook"),
-            body,
-            {"Content-Type": STRUCTURED, "Idempotency-Key": message.id, **signed},
-        )
+        _call_webhook(message, target)
     elif isinstance(target, Slack):
-        body = json.dumps({"text": _for_slack(message.body), "unfurl_links": False}).encode()
-        _post("Slack", expand(target.slack, "slack"), body, {"Content-Type": "application/json"})
+        _tell_slack(message, target)
+    elif isinstance(target, Notify):
+        from perdure.delivery.notifying import notify
+
+        notify(message, target)
     else:
         _mail(message, target)
 
@@ -52,17 +46,30 @@ def file_of(message: Message, target: Folder) -> Path:
     )
 
 
-def _as_event(message: Message) -> dict[str, object]:
-    return {
-        "specversion": "1.0",
+def _call_webhook(message: Message, target: Webhook) -> None:
+    """Apprise writes a body of its own, which is no CloudEvent and cannot be signed beforehand."""
+    attributes = {
         "id": message.id,
         "source": f"perdure/agents/{message.agent}",
         "type": f"dev.perdure.{message.kind}",
-        "time": message.created_at.isoformat(),
+        "time": message.created_at,
         "perduredepth": message.depth + 1,
         **({"perdureuser": message.user} if message.user else {}),
-        "data": {"team": message.team, "run_id": message.run_id, "title": message.title, "markdown": message.body},
     }
+    data = {"team": message.team, "run_id": message.run_id, "title": message.title, "markdown": message.body}
+    body = to_structured(attributes, data)
+    signed = sign(expand(target.secret, "secret"), message.id, body)
+    headers = {"Content-Type": STRUCTURED, "Idempotency-Key": message.id, **signed}
+    _post("The webhook", expand(target.webhook, "webhook"), body, headers)
+
+
+def _tell_slack(message: Message, target: Slack) -> None:
+    """Apprise posts only to Slack's own hosts, and turns an escaped mention in ready markup back into a live one."""
+    from perdure.delivery.markup import for_slack
+
+    text = for_slack(message.body, SLACK_CHARACTERS, applications.provided("trusted_links"))
+    body = json.dumps({"text": text, "unfurl_links": False, "unfurl_media": False}).encode()
+    _post("Slack", expand(target.slack, "slack"), body, {"Content-Type": "application/json"})
 
 
 def _post(receiver: str, url: str, body: bytes, headers: dict[str, str]) -> None:
@@ -75,15 +82,8 @@ def _post(receiver: str, url: str, body: bytes, headers: dict[str, str]) -> None
         raise UnavailableError(f"{receiver} answered {status}. Check its address and its secret.")
 
 
-def _for_slack(markdown: str) -> str:
-    """Escaping comes first, so that no text can mention a channel or a person."""
-    text = html.escape(markdown[:SLACK_CHARACTERS], quote=False) + " [cut]" * (len(markdown) > SLACK_CHARACTERS)
-    for site in applications.provided("trusted_links"):
-        text = re.sub(rf"\[([^\[\]|\n]+)\]\(({re.escape(site)}[^\s()|]+)\)", r"<\2|\1>", text)
-    return re.sub(r"^#+ (.*)$", r"*\1*", text.replace("**", "*"), flags=re.MULTILINE)
-
-
 def _mail(message: Message, target: Smtp) -> None:
+    """Apprise gives each try a new Message-ID, so a repeat would look like a new mail."""
     mail = EmailMessage()
     mail["From"], mail["To"], mail["Subject"] = target.sender, ", ".join(target.to), one_line(message.title, 200)
     mail["Date"], mail["Message-ID"] = format_datetime(message.created_at), f"<{message.id}@perdure.invalid>"

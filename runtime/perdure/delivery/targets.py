@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, Tag
+from pydantic import AfterValidator, AliasChoices, Field, Tag
 
 from perdure.core.model import Frozen, Line, Lines, by_key
 
@@ -54,10 +54,18 @@ class Smtp(Target):
     password: Secret | None = None
 
 
+class Notify(Target):
+    notify: Secret = Field(
+        validation_alias=AliasChoices("notify", "apprise"), description="An Apprise URL. The key may also be `apprise`."
+    )
+
+
 Delivery = Annotated[
     Annotated[Folder, Tag("[folder]")]
     | Annotated[Webhook, Tag("[webhook]")]
     | Annotated[Slack, Tag("[slack]")]
-    | Annotated[Smtp, Tag("[smtp]")],
-    by_key("delivery", "folder", "webhook", "slack", "smtp"),
+    | Annotated[Smtp, Tag("[smtp]")]
+    | Annotated[Notify, Tag("[notify]")]
+    | Annotated[Notify, Tag("[apprise]")],
+    by_key("delivery", "folder", "webhook", "slack", "smtp", "notify", "apprise"),
 ]
