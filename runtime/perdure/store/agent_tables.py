@@ -135,5 +135,7 @@ tokens = Table(
     Column("name", String, nullable=False),
     Column("role", String, nullable=False),
     Column("created_at", Instant, nullable=False),
-    info=holds(),
+    Column("user", String),
+    Column("personas", JSON, nullable=False, server_default="[]"),
+    info=holds(user="user"),
 )

@@ -124,6 +124,17 @@ def pending(connection: Connection, *, team: str | None = None, run_id: str | No
     return rows.valid(connection, query.order_by(approvals.c.created_at), _approval)
 
 
+def questions(connection: Connection, run_id: str) -> list[Approval]:
+    """All that the run has asked, oldest first."""
+    query = select(approvals).filter_by(run_id=run_id, kind="question").order_by(approvals.c.created_at)
+    return rows.valid(connection, query, _approval)
+
+
+def open_question(connection: Connection, run_id: str) -> Approval | None:
+    """The oldest that waits for an answer."""
+    return next((each for each in pending(connection, run_id=run_id) if each.kind == "question"), None)
+
+
 def decide(
     connection: Connection, approval_id: str, *, approve: bool, comment: str | None, team: str | None
 ) -> Approval:
@@ -148,10 +159,9 @@ def decide(
 
 def answer(connection: Connection, run_id: str, text: str) -> None:
     """Answer the oldest of the run's questions."""
-    questions = [each for each in pending(connection, run_id=run_id) if each.kind == "question"]
-    if not questions:
+    if (question := open_question(connection, run_id)) is None:
         raise InputError(f"Run {run_id} has no question to answer. `perdure runs show {run_id}` says how it stands.")
-    decide(connection, questions[0].id, approve=True, comment=text, team=None)
+    decide(connection, question.id, approve=True, comment=text, team=None)
 
 
 def _approval(row: Row[Any]) -> Approval:

@@ -16,6 +16,7 @@ from perdure.store.tables import runs
 _seen: ContextVar["Seen | None"] = ContextVar("erasures_seen", default=None)
 ERASURES = select(runs.c.erasures).where(runs.c.id == bindparam("id")).with_for_update(key_share=True)
 _ERASURES = Prepared(ERASURES)
+_DRIVER = Prepared(ERASURES.add_columns(runs.c.generation, runs.c.status))
 
 
 class ErasedError(UnavailableError):
@@ -46,6 +47,11 @@ def is_broken(connection: Connection) -> bool:
     """In a transaction, a false answer holds until its end."""
     noted = _seen.get()
     return noted is not None and _ERASURES.rows(connection, {"id": noted.run_id}) != [(noted.erasures,)]
+
+
+def still_drives(connection: Connection, noted: Seen) -> bool:
+    """Whether the run has not been erased from, ended or taken over since."""
+    return _DRIVER.rows(connection, {"id": noted.run_id}) == [(noted.erasures, noted.generation, "running")]
 
 
 def check(connection: Connection) -> None:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, select
 
 from perdure.core.clock import now
 from perdure.core.model import Frozen
+from perdure.store import run_events
 from perdure.store.database import insert_new
 from perdure.store.prepared import Prepared
 from perdure.store.schema import ERASED
@@ -27,6 +28,11 @@ class StepKey(Frozen):
     def label(self) -> str:
         """The step's name within its run."""
         return f"{self.stage}/{self.turn}/{self.call}"
+
+    @classmethod
+    def of(cls, run_id: str, label: str) -> "StepKey":
+        stage, turn, call = label.rsplit("/", 2)
+        return cls(run_id=run_id, stage=stage, turn=int(turn), call=int(call))
 
 
 class Step(Frozen):
@@ -54,9 +60,14 @@ def get(connection: Connection, key: StepKey) -> Step | None:
 
 def record(connection: Connection, step: Step) -> Step:
     """Journal `step`, and return the result that stands: another attempt's, if that came first."""
-    if insert_new(connection, steps, step.key.model_dump() | {name: value for name, value in step if name != "key"}):
-        return step
-    return _step(connection.execute(_GET, step.key.model_dump()).one())
+    key = step.key
+    if not insert_new(connection, steps, key.model_dump() | {name: value for name, value in step if name != "key"}):
+        return _step(connection.execute(_GET, key.model_dump()).one())
+    attempt = step.request.get("attempt")  # Set if its text was streamed.
+    if step.kind == "model":
+        run_events.abandon(connection, key.run_id, key.label, but=attempt)
+    run_events.append(connection, key.run_id, "step", step=key.label, attempt=attempt)
+    return step
 
 
 def tool_calls(connection: Connection, run_id: str, stage: str, name: str) -> list[Step]:
@@ -78,6 +89,7 @@ def of_function(connection: Connection, run_id: str, stage: str) -> dict[StepKey
 
 def discard(connection: Connection, key: StepKey) -> None:
     connection.execute(delete(steps).filter_by(**key.model_dump()))
+    run_events.forget_step(connection, key.run_id, key.label)
 
 
 def last_model_call(connection: Connection, run_id: str, stage: str) -> Step | None:

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from typing import Any, Literal
 
 from pydantic import Field
-from sqlalchemy import Connection, Select, bindparam, insert, select, update
+from sqlalchemy import Connection, Select, bindparam, func, insert, select, update
 
 from perdure.core import tracing
 from perdure.core.clock import now
@@ -36,6 +36,8 @@ class Stage(Frozen):
     # As `module:name`, with where to look for the module. An application's pipeline knows its own functions.
     function: str | None = None
     folders: tuple[str, ...] = ()
+    # For a persona that was called as a tool, those that led to it. It spends under their caps too.
+    callers: tuple[str, ...] = ()
 
 
 class Request(Frozen):
@@ -56,6 +58,12 @@ class Request(Frozen):
     attachments: tuple[Attached, ...] = ()
     # That of its agent's schedule.
     timezone: str | None = None
+    # Whether its models' text is stored as it is generated, for a reader who may be in another process.
+    stream: bool = False
+    # The messages before `text`, from a caller who keeps the conversation itself.
+    history: tuple[dict[str, Any], ...] = ()
+    # The timer that started it. Its `text` is then a model's note, and no person's word.
+    timer: str | None = None
 
 
 class Run(Frozen):
@@ -98,6 +106,16 @@ class Run(Frozen):
     def woken_by(self) -> str | None:
         """The agent that started it. A fork spends under its original's agent, and is otherwise not that agent's."""
         return self.agent if self.branch == MAIN_BRANCH else None
+
+    @property
+    def is_in_thread(self) -> bool:
+        """A fork reads its original's thread, and adds nothing to it."""
+        return self.thread is not None and self.branch == MAIN_BRANCH
+
+    @property
+    def is_resuming(self) -> bool:
+        """Whether it has paused or failed, and a worker is about to take it up."""
+        return self.status in ("paused", "failed") and self.wake_at is not None and self.wake_at <= now()
 
     @property
     def looks_back(self) -> bool:
@@ -200,19 +218,10 @@ def note_delay(connection: Connection, run_id: str, reason: str) -> None:
     connection.execute(update(runs).filter_by(id=run_id, status="running").values(reason=reason))
 
 
-def earlier_in_thread(connection: Connection, run: Run, limit: int) -> list[Run]:
-    """The same user's completed runs in the same thread, oldest first."""
-    query = select(runs).filter_by(
-        team=run.team, thread=run.thread, user=run.user, branch=MAIN_BRANCH, status="completed"
-    )
-    query = query.where(runs.c.created_at < run.created_at).order_by(runs.c.created_at.desc()).limit(limit)
-    return _all(connection, query)[::-1]
-
-
-def later_in_thread(connection: Connection, run: Run, limit: int) -> list[Run]:
-    query = select(runs).filter_by(team=run.team, thread=run.thread, user=run.user)
-    later = [each for each in _all(connection, query) if each.created_at > run.created_at]
-    return sorted(later, key=lambda each: each.created_at)[:limit]
+def in_thread(connection: Connection, team: str, user: str | None, thread: str) -> list[Run]:
+    """With their forks, oldest first."""
+    found = _all(connection, select(runs).filter_by(team=team, thread=thread, user=user))
+    return sorted(found, key=lambda each: each.created_at)
 
 
 def count_erasure(connection: Connection, run_id: str) -> Run:
@@ -234,6 +243,11 @@ def wake(connection: Connection, **equal: str | None) -> None:
     if "id" not in equal:
         waiting = waiting.where(runs.c.cause.is_(None) | runs.c.cause.not_in(OWN_WAITS))
     connection.execute(waiting.values(wake_at=now()))
+
+
+def count_running(connection: Connection, **equal: str | None) -> int:
+    query = select(func.count()).select_from(runs).filter_by(status="running", **equal)
+    return connection.execute(query).scalar_one()
 
 
 def due_to_wake(connection: Connection) -> list[Run]:

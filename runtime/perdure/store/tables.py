@@ -76,7 +76,7 @@ runs = Table(
     Column("updated_at", Instant, nullable=False),
     Index(None, "team", "created_at"),
     Index(None, "team", "request_key"),
-    Index(None, "team", "thread"),
+    Index(None, "team", "thread", "status"),
     Index(None, "team", "agent", "created_at"),
     Index(None, "status", "agent"),
     Index(None, "team", "status", "created_at"),
@@ -118,6 +118,31 @@ steps = Table(
     Column("result", JSON, nullable=False),
     Column("finished_at", Instant, nullable=False),
     info=holds(run="run_id", text=("request", "result")),
+)
+
+# What a reader of a run is told, in the order that it was committed. A step's own text stays in the journal.
+run_events = Table(
+    "run_events",
+    metadata,
+    Column("run_id", String, ForeignKey("runs.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("type", String, nullable=False),
+    Column("step", String),  # For a wait, its cause.
+    Column("attempt", String),
+    Column("text", Text),
+    info=holds(run="run_id", text=("text",), emptied={"text": None}),
+)
+
+# The run that a request started or answered, by a digest that the same request would have again.
+request_keys = Table(
+    "request_keys",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("run_id", String, ForeignKey("runs.id"), nullable=False, index=True),
+    Column("digest", String, nullable=False),
+    Column("after", Integer, nullable=False),  # The run's last event before the request.
+    Column("created_at", Instant, nullable=False),
+    info=holds(run="run_id"),
 )
 
 # The images and PDFs that a run was given, or that its tools returned.
@@ -239,6 +264,15 @@ personas = Table(
     info=holds(),
 )
 
+# The files and folders that have been applied, which `perdure up --reload` watches.
+applied_paths = Table(
+    "applied_paths",
+    metadata,
+    Column("team", String, primary_key=True),
+    Column("path", String, primary_key=True),
+    info=holds(),
+)
+
 # Set by `perdure budget set` over what a persona's or an agent's definition says.
 operator_caps = Table(
     "operator_caps",
@@ -272,6 +306,7 @@ attempts = Table(
     Column("output_tokens", BigInteger, nullable=False),
     Column("error", Text),
     Column("created_at", Instant, nullable=False),
+    Column("callers", JSON(none_as_null=True)),
     Index(None, "run_id", "step"),
     Index(None, "lease_until"),
     Index(None, "team", "day"),

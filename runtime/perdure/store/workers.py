@@ -14,6 +14,7 @@ from perdure.store.tables import identity, workers
 
 SHARED_QUEUE = "perdure"  # Served by `up` and `worker`. A foreground command has a queue of its own.
 MAINTENANCE_QUEUE = "maintenance"  # Whatever deletes memories, so that its workers can have a role of their own.
+UNCLAIMED = "unclaimed"  # No worker serves it, so a long-running worker adopts whatever is put on it.
 SILENCE_SECONDS = 8
 
 
