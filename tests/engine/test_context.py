@@ -39,11 +39,11 @@ def post(client, kind, subject, data, user=None):
         perduredepth=0,
         perdureuser=user,
     )
-    return send_event(client._worker.services, "default", event)
+    return send_event(client._backend.services, "default", event)
 
 
 def stored_text(client):
-    with client._worker.services.database.read() as connection:
+    with client._backend.services.database.read() as connection:
         tables = ("runs", "steps", "checkpoints", "states", "approvals")
         return " ".join(str(connection.exec_driver_sql(f"SELECT * FROM {table}").all()) for table in tables)
 
@@ -340,7 +340,7 @@ async def test_forgetting_a_user_takes_their_state_and_steps(open_client):
     async with open_client() as client:
         await finished(client, keep, "zanzibar", user="ann")
         await finished(client, keep, "quito", user="bob")
-        await asyncio.to_thread(forget, client._worker.services, Target(team="default", user="ann"))
+        await asyncio.to_thread(forget, client._backend.services, Target(team="default", user="ann"))
         assert "zanzibar" not in stored_text(client).lower()
         assert (await finished(client, keep, "x", user="ann")).output is None
         assert (await finished(client, keep, "x", user="bob")).output == "QUITO"
@@ -358,7 +358,7 @@ async def test_forgetting_a_memory_cuts_it_from_the_state_and_the_runs_that_carr
         await finished(client, carry, "Learn.", subject="north")
         for _ in range(2):
             assert "zanzibar" in (await finished(client, carry, subject="north")).output
-        services = client._worker.services
+        services = client._backend.services
         with services.database.read() as connection:
             key, keeper = connection.exec_driver_sql("SELECT key, agent_id FROM memories").one()
         await asyncio.to_thread(forget, services, Target(team="default", agent=keeper, ids=(key,)))
@@ -371,7 +371,7 @@ async def test_each_stage_is_one_activity_that_bears_its_name(open_client, model
 
     async with open_client() as client:
         result = await finished(client, [gather_facts, persona("writer")])
-        history = await client._worker.client.get_workflow_handle(f"run/{result.run_id}/1").fetch_history()
+        history = await client._backend.worker.client.get_workflow_handle(f"run/{result.run_id}/1").fetch_history()
     scheduled = [each.activity_task_scheduled_event_attributes.activity_type.name for each in history.events]
     assert list(filter(None, scheduled)) == ["gather_facts", "writer"]
 

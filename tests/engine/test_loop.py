@@ -8,10 +8,12 @@ import pytest
 from pydantic import BaseModel
 
 from perdure.api import Autonomy, Budget, InputError, MemoryPolicy, Persona, ToolContext, tool
-from perdure.control.team import TeamScope
 from perdure.engine import execution
 from perdure.erasure.forgetting import forget
 from perdure.erasure.target import Target
+from perdure.operations.base import Caller
+from perdure.operations.team import Team
+from perdure.store.tokens import Grant
 from perdure.workflows import run
 from tests.support.scripted_model import Say, call
 
@@ -63,7 +65,7 @@ async def test_many_writes_that_all_say_ok_are_no_loop_and_continue_as_new(open_
     async with open_client() as client:
         handle = await client.start(persona(tools=[store]), "a private question")
         assert (await handle.result()).output == "Done."
-        history = await client._worker.client.get_workflow_handle(f"run/{handle.id}/1").fetch_history()
+        history = await client._backend.worker.client.get_workflow_handle(f"run/{handle.id}/1").fetch_history()
     assert [asked.turn for asked in model.requests] == list(range(1, 10))
     assert history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
 
@@ -76,7 +78,7 @@ async def test_a_history_holds_no_text(open_client, model):
     async with open_client() as client:
         handle = await client.start(persona(tools=[leak], instructions="secret instructions"), "secret question")
         await handle.result()
-        history = await client._worker.client.get_workflow_handle(f"run/{handle.id}/1").fetch_history()
+        history = await client._backend.worker.client.get_workflow_handle(f"run/{handle.id}/1").fetch_history()
     assert "secret result" in model.requests[1].text
     assert not any(b"secret" in event.SerializeToString() for event in history.events)
 
@@ -244,10 +246,10 @@ async def test_an_erased_run_cannot_be_forked(open_client):
     async with open_client() as client:
         handle = await client.start(persona(), "My badge number is 55-1234.", user="u1")
         await handle.result()
-        services = client._worker.services
+        services = client._backend.services
         forget(services, Target(team="default", user="u1"))
         with pytest.raises(InputError, match="has been erased"):
-            TeamScope(services, "default").fork(handle.id, "worker")
+            Team(Caller(services, Grant(team="default", name="t", role="operate"))).runs.fork(handle.id, "worker")
 
 
 async def test_a_thread_carries_its_earlier_exchanges(open_client, model):

@@ -25,7 +25,7 @@ async def test_a_paid_result_is_held_until_the_store_is_back(open_client, model)
             raise sqlite3.OperationalError("unable to open database file")
 
     async with open_client() as client:
-        event.listen(client._worker.services.database.engine, "do_execute", refuse)
+        event.listen(client._backend.services.database.engine, "do_execute", refuse)
         result = await (await client.start(persona(), "go")).result()
     assert (len(failures), result.output, len(model.requests)) == (10, "Done.", 1)
 

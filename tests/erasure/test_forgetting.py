@@ -87,7 +87,11 @@ def plant(services, table, run, **given):
         return now() if isinstance(column.type, Instant) else samples[column.type.python_type]
 
     row = {column.name: value(column) for column in table.columns}
-    row |= {name: each for name, each in {"team": "desk", "run_id": run.id, "target": {}}.items() if name in row}
+    row |= {
+        name: each
+        for name, each in {"team": "desk", "run_id": run.id, "target": {}, "callers": None}.items()
+        if name in row
+    }
     with services.database.write() as connection:
         connection.execute(insert(table), row | given)
 
@@ -102,7 +106,7 @@ def test_every_table_declares_its_owners_and_its_personal_text():
         assert held.emptied is None or set(held.emptied) == set(held.text)
         if held.run and not held.erased_by:
             free_text = {column.name for column in table.c if isinstance(column.type, JSON | Text)}
-            assert free_text - {"stages", "delegates", "caps", "target"} == set(held.text)
+            assert free_text - {"stages", "delegates", "caps", "target", "callers", "personas"} == set(held.text)
 
 
 def test_the_text_is_in_no_byte_of_the_home_and_no_row_whichever_table_held_it(services, memory):

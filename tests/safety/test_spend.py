@@ -70,14 +70,21 @@ def test_a_tool_cannot_start_a_run_outside_its_callers_caps(shop, perdure, start
     assert "`delegate` starts a run of its own" in results_in(shop.model.requests[-1])[0]
 
 
-async def test_a_nat_function_that_calls_a_model_is_refused_by_name(open_client, model):
+async def test_a_nat_function_that_calls_a_model_is_held_to_the_runs_cap(ask, model):
     pytest.importorskip("nat.plugins.langchain")
-    clerk = {"name": "clerk", "instructions": "Work.", "memory": MemoryPolicy(**FORGETFUL)}
-    functions = {"researcher": {"_type": "chat_completion", "llm_name": "main"}}
-    async with open_client(functions=functions, **model.settings(api_key="none")) as client:
-        await (await client.start(Persona(**clerk), "Load the model.")).result()
-        with pytest.raises(InputError, match=r"`functions\.researcher` cannot be a tool: its `llm_name`"):
-            await client.start(Persona(**clerk, tools=["researcher"]), "Go.")
+    clerk = Persona(
+        name="clerk", instructions="Work.", memory=FORGETFUL, tools=["researcher"], budget={"usd_per_run": 0.1}
+    )
+    model.script = lambda asked: call("researcher", input_message="Why?")
+    report = await ask(clerk, settings={"functions": {"researcher": {"_type": "chat_completion", "llm_name": "main"}}})
+    assert (report.status, report.cause, len(model.requests)) == ("paused", "budget", 1)
+
+
+async def test_a_nat_function_that_names_any_other_component_is_refused_by_name(open_client):
+    pytest.importorskip("nat.plugins.langchain")
+    async with open_client(functions={"recall": {"_type": "get_memory", "memory": "other"}}) as client:
+        with pytest.raises(InputError, match=r"`functions\.recall` cannot be a tool: its `memory`"):
+            await client.start(Persona(name="clerk", instructions="Work.", tools=["recall"]), "Go.")
 
 
 def test_an_agent_tries_a_run_again_that_was_refused_for_lack_of_credit(shop, perdure):

@@ -9,6 +9,7 @@ MODULES = (
     "perdure.server.up",
     "perdure.memory.config",
     "perdure.server.app",
+    "perdure.worker.runner",
     "perdure.server.monitor",
     "perdure.llm.model",
     "perdure.llm.compatible",

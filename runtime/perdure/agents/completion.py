@@ -1,36 +1,39 @@
-"""What follows the end of an agent's run, in the transaction that ends it."""
+"""What follows the end of a run, in the transaction that ends it: its messages, and an agent's next turn."""
 
 import json
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from perdure.agents import events, registry, wakeups
-from perdure.agents.registry import StoredAgent
 from perdure.core.cloudevents import Event
 from perdure.core.keys import digest
+from perdure.core.names import MAIN_BRANCH
 from perdure.core.text import one_line
 from perdure.delivery import outbox
+from perdure.delivery.outbox import Sender
+from perdure.delivery.targets import Delivery
 from perdure.engine import pipelines
 from perdure.engine.pipelines import Report
+from perdure.personas import versions
+from perdure.store import approvals
 from perdure.store.runs import Run
 
 COMPLETED_EVENT = "dev.perdure.run.completed"
 
 
 def follow_up(connection: Connection, run: Run) -> None:
+    if run.agent is None:
+        return _follow_up_alone(connection, run)
     stored = registry.find(connection, run.team, run.woken_by) if run.woken_by else None
     if stored is None:
-        return
+        return None
     registry.nudge(connection, run.team, stored.name)
     if run.request.backfill:
-        return
-    name = " on ".join(filter(None, [stored.name, run.subject and one_line(run.subject, 80)]))
-    if run.status in ("failed", "paused") and run.cause not in ("timer", "event"):
-        key = digest(run.id, run.status, run.reason if run.cause in ("approval", "question") else run.cause)
-        body = f"{run.reason}\n\n`perdure runs show {run.id}` has its steps."
-        outbox.alert(connection, stored, key, f"{name}: run {run.status}", body, **_about(run))
+        return None
+    _alert(connection, stored, run)
     if run.output is not None and run.status in ("completed", "paused"):
-        said = _deliver(connection, stored, run, name)
+        said = _deliver(connection, stored, run)
         if run.status == "completed":
             source, data = f"perdure/agents/{stored.name}", {"run_id": run.id, "output": said}
             event = Event(
@@ -44,9 +47,50 @@ def follow_up(connection: Connection, run: Run) -> None:
                 perduredepth=run.request.depth + 1,
             )
             events.accept(connection, run.team, event, announcing=run.id)
+    return None
 
 
-def _deliver(connection: Connection, stored: StoredAgent, run: Run, name: str) -> object:
+class _Speaker(NamedTuple):
+    """A persona, as the sender of its run's messages."""
+
+    team: str
+    name: str
+    targets: tuple[Delivery, ...]
+
+
+def _follow_up_alone(connection: Connection, run: Run) -> None:
+    """Whoever started the run has its result, but nobody is waiting for a timer's, or for a question days later."""
+    has_news = run.request.timer or run.cause in ("approval", "question")
+    last = next((stage for stage in reversed(run.stages) if stage.persona), None)
+    if not (has_news and last and last.persona and run.branch == MAIN_BRANCH):
+        return
+    found = versions.get(connection, run.team, last.persona)
+    if found.origin == versions.BORROWED:  # Its targets are another team's.
+        return
+    speaker = _Speaker(run.team, last.persona, found.persona.deliver)
+    _alert(connection, speaker, run)
+    if run.status == "completed" and run.output is not None:
+        _deliver(connection, speaker, run)
+
+
+def _alert(connection: Connection, sender: Sender, run: Run) -> None:
+    if run.status not in ("failed", "paused") or run.cause in ("timer", "event"):
+        return
+    title, steps = f"{_name(sender, run)}: run {run.status}", f"`perdure runs show {run.id}` has its steps."
+    if asked := approvals.open_question(connection, run.id) if run.cause == "question" else None:
+        # Each is for somebody to answer, so none is folded into "more alerts".
+        body = f"# {title}\n\nIt asks: {asked.detail}\n\nAnswer with `perdure runs answer {run.id} TEXT`.\n"
+        outbox.post(connection, sender, "alert", asked.id, title, body, **_about(run))
+    else:
+        key = digest(run.id, run.status, run.reason if run.cause == "approval" else run.cause)
+        outbox.alert(connection, sender, key, title, f"{run.reason}\n\n{steps}", **_about(run))
+
+
+def _name(sender: Sender, run: Run) -> str:
+    return " on ".join(filter(None, [sender.name, run.subject and one_line(run.subject, 80)]))
+
+
+def _deliver(connection: Connection, sender: Sender, run: Run) -> object:
     """Post the run's result, and return what another agent is told of it."""
     pipeline = pipelines.find(run.pipeline)
     if pipeline and pipeline.report:
@@ -54,13 +98,13 @@ def _deliver(connection: Connection, stored: StoredAgent, run: Run, name: str) -
         said: object = report and report.summary
     else:
         body = run.output if isinstance(run.output, str) else json.dumps(run.output, indent=2, ensure_ascii=False)
-        report, said = Report(title=name, body="\n\n".join(filter(None, [body, run.reason]))), run.output
+        report, said = Report(title=_name(sender, run), body="\n\n".join(filter(None, [body, run.reason]))), run.output
     # A round's results are announced together, by its digest.
     is_in_digest = (
         pipeline and pipeline.digest and not wakeups.listing(connection, run_id=run.id, cause="event", limit=1)
     )
     if report and not is_in_digest:
-        outbox.post(connection, stored, "result", report.key or run.id, report.title, report.body, **_about(run))
+        outbox.post(connection, sender, "result", report.key or run.id, report.title, report.body, **_about(run))
     return said
 
 

@@ -19,7 +19,7 @@ from perdure.core.model import Frozen
 from perdure.core.text import suggest
 from perdure.delivery.targets import Delivery
 from perdure.personas.versions import Change, diff
-from perdure.store import rows, runs, teams
+from perdure.store import rows, runs, teams, timers
 from perdure.store.agent_tables import agents, rounds, wakeups
 from perdure.store.tables import states
 
@@ -116,11 +116,13 @@ def set_paused(connection: Connection, team: str, name: str, *, paused: bool) ->
 
 
 def remove(connection: Connection, team: str, name: str) -> None:
-    """Its unfinished runs are cancelled, since its caps go with it. Its workflow ends when it next wakes."""
+    """Its unfinished runs and timers are cancelled, since its caps go with it. Its workflow ends when it wakes."""
     teams.lock(connection, team)
     get(connection, team, name)
     for run in runs.listing(connection, team=team, agent=name, statuses=runs.UNFINISHED):
         runs.change_if(connection, run, status="cancelled", cause=None, reason="Its agent was deleted.", wake_at=None)
+    for timer in timers.pending(connection, team, agent=name):
+        timers.end(connection, timer.id, state="cancelled")
     connection.execute(delete(agents).filter_by(team=team, name=name))
     operator_caps.unset(connection, team, "agent", name)
     for table in (wakeups, rounds, states):

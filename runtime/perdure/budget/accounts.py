@@ -1,7 +1,7 @@
 """The accounts that one attempt is charged to: its run, and its persona, agent and team by day and by month."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from typing import Literal
@@ -15,7 +15,6 @@ Unit = Literal["usd", "tokens", "steps"]
 Window = Literal["run", "day", "month"]
 Holder = Literal["run", "persona", "agent", "team"]
 
-MOST_ACCOUNTS = 7  # What `accounts_of` can return.
 DEFAULTS: dict[Holder, Budget] = {"persona": PERSONA_DEFAULTS, "agent": AGENT_DEFAULTS, "team": TEAM_DEFAULTS}
 
 
@@ -25,6 +24,8 @@ class Payer(Frozen):
     persona: str | None = None
     agent: str | None = None
     subject: str | None = None
+    callers: tuple[str, ...] | None = None
+    """The other personas whose caps hold, since they called `persona` as a tool."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class Account:
     name: str
     window: Window
     key: str
+    is_a_callers: bool = False
+
+    @property
+    def whose(self) -> str:
+        """The key of its budget among those that are in force."""
+        return caller(self.name) if self.is_a_callers else self.holder
 
     def limit(self, budget: Budget, unit: Unit) -> int | None:
         """In micro-dollars, tokens or steps."""
@@ -59,12 +66,20 @@ def windows(holder: Holder, name: str, day: date) -> Iterator[Account]:
 def accounts_of(payer: Payer, day: date) -> list[Account]:
     found = [Account("run", payer.run_id, "run", f"run/{payer.run_id}")] if payer.run_id else []
     holders: dict[Holder, str | None] = {"persona": payer.persona, "agent": payer.agent, "team": payer.team}
-    return found + [account for holder, name in holders.items() if name for account in windows(holder, name, day)]
+    found += [account for holder, name in holders.items() if name for account in windows(holder, name, day)]
+    for name in payer.callers or ():
+        found += [replace(account, is_a_callers=True) for account in windows("persona", name, day)]
+    return found
 
 
-def in_force(written: dict[Holder, Budget]) -> dict[Holder, Budget]:
-    """Fill in the defaults. A run takes its own caps, or else the lowest that its persona, agent or team gives."""
-    budgets = {holder: written.get(holder, Budget()).over(default) for holder, default in DEFAULTS.items()}
+def caller(name: str) -> str:
+    return f"caller {name}"
+
+
+def in_force(written: dict[str, Budget]) -> dict[str, Budget]:
+    """Fill in the defaults. A run takes its own caps, or else the lowest that its personas, agent or team give."""
+    budgets = {whose: budget.over(PERSONA_DEFAULTS) for whose, budget in written.items() if whose != "run"}
+    budgets |= {str(holder): written.get(holder, Budget()).over(default) for holder, default in DEFAULTS.items()}
     lowest = {}
     for name in RUN_DEFAULTS.given():
         if caps := [cap for budget in budgets.values() if (cap := getattr(budget, name)) is not None]:

@@ -16,14 +16,15 @@ from sqlalchemy import Connection, select
 
 from perdure.budget import reservations
 from perdure.budget.accounts import Payer, accounts_of
+from perdure.budget.caps import Budget
 from perdure.budget.prices import Cost
 from perdure.budget.reservations import Blocked, CapsOf, Claim, Lease, Reservation, State
 from perdure.core import clock, metrics, tracing
-from perdure.core.errors import BudgetError, NotSentError, OutageError, PerdureError, UnavailableError
+from perdure.core.errors import BudgetError, NotSentError, OutageError, PerdureError, RunCancelled, UnavailableError
 from perdure.core.faults import fault_point
 from perdure.core.money import MICROS
 from perdure.core.threads import in_thread
-from perdure.core.waiting import Suspend, may_suspend
+from perdure.core.waiting import Suspend, given_up, may_suspend
 from perdure.store import approvals, fence, journal, runs, teams, waits
 from perdure.store.database import Database
 from perdure.store.journal import Step, StepKey
@@ -80,13 +81,13 @@ class Ledger:
             if isinstance(found, Step):
                 return found
             with self._leases.keep(found.id), _span(claim):
-                fault_point(f"{claim.kind}:reserved")
+                fault_point(f"{claim.kind}:reserved", claim.name)
                 step, cost = self._attempt(found, work)
-                fault_point(f"{claim.kind}:answered")
+                fault_point(f"{claim.kind}:answered", claim.name)
                 kept = self._close(found, "settled" if cost else "unmeasured", cost or claim.worst, step=step)
         if kept is None:
             raise fence.ErasedError
-        fault_point(f"{claim.kind}:journaled")
+        fault_point(f"{claim.kind}:journaled", claim.name)
         return kept
 
     def free_step(self, claim: Claim, work: Callable[[], Step]) -> Step:
@@ -96,11 +97,11 @@ class Ledger:
         """
         with _span(claim):
             began, step = time.time(), work()
-            fault_point(f"{claim.kind}:answered")
+            fault_point(f"{claim.kind}:answered", claim.name)
             kept = self._reserve(claim, done=(step, began))
         assert isinstance(kept, Step)
         _count(claim, "settled", Cost())
-        fault_point(f"{claim.kind}:journaled")
+        fault_point(f"{claim.kind}:journaled", claim.name)
         return kept
 
     def spend(self, claim: Claim, work: Work[T]) -> T:
@@ -111,6 +112,10 @@ class Ledger:
             result, cost = self._attempt(reservation, work)
             self._close(reservation, "settled" if cost else "unmeasured", cost or claim.worst)
         return result
+
+    def run_caps(self, payer: Payer) -> Budget:
+        with self._database.read() as connection:
+            return reservations.run_caps(connection, payer, self._caps_of)
 
     @property
     def is_stopping(self) -> bool:
@@ -124,6 +129,8 @@ class Ledger:
         """Wait on this thread, unless the worker is stopping."""
         if self._stopping.wait(seconds):
             raise OutageError("The worker is stopping. `perdure resume` goes on from this step.")
+        if (unwanted := given_up.get()) and unwanted.is_set():
+            raise RunCancelled("Whatever asked for this call has ended.")
 
     @contextmanager
     def _alone(self, claim: Claim) -> Iterator[None]:

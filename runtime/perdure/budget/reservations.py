@@ -6,13 +6,13 @@ import uuid
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
 import structlog
 from sqlalchemy import Connection, bindparam, case, func, insert, literal, select, update
 
-from perdure.budget.accounts import MOST_ACCOUNTS, Account, Holder, Payer, Unit, accounts_of, in_force, show
+from perdure.budget.accounts import Account, Payer, Unit, accounts_of, in_force, show
 from perdure.budget.caps import Budget
 from perdure.budget.halts import HALTED
 from perdure.budget.prices import Cost
@@ -30,7 +30,7 @@ from perdure.store.teams import lock as lock_team
 WARN_AT = 0.8
 
 # Gives the caps that are written today for a payer's persona and agent.
-CapsOf = Callable[[Connection, Payer], dict[Holder, Budget]]
+CapsOf = Callable[[Connection, Payer], dict[str, Budget]]
 Amounts = dict[Unit, int]
 # `unknown` is an attempt that failed after it may have been charged for. It stays at its worst case.
 # `unmeasured` was answered with no word of its usage, and stays at its worst case too.
@@ -62,18 +62,6 @@ _PAYER = Prepared(
     )
     .select_from(teams.outerjoin(runs, runs.c.id == bindparam("run_id")))
     .where(teams.c.id == bindparam("team"))
-)
-_SLOTS = [f"account_{number}" for number in range(MOST_ACCOUNTS)]
-_OURS = (totals.c.team == bindparam("of")) & totals.c.account.in_([bindparam(slot) for slot in _SLOTS])
-_TOTALS = Prepared(select(totals).where(_OURS))
-_ADD = Prepared(
-    update(totals)
-    .where(_OURS)
-    .values(
-        micros=totals.c.micros + bindparam("usd"),
-        tokens=totals.c.tokens + bindparam("more_tokens"),
-        steps=totals.c.steps + bindparam("more_steps"),
-    )
 )
 _OPEN = Prepared(insert(attempts))
 _CLOSE = Prepared(
@@ -236,7 +224,7 @@ def release_unconfirmed(connection: Connection, team: str, run_id: str | None) -
     rows = connection.execute(query.where(attempts.c.run_id == run_id) if run_id else query).all()
     for row in rows:
         connection.execute(update(attempts).filter_by(id=row.id).values(state="released", **Cost().model_dump()))
-        payer = Payer(team=team, run_id=row.run_id, persona=row.persona, agent=row.agent)
+        payer = Payer(team=team, run_id=row.run_id, persona=row.persona, agent=row.agent, callers=row.callers)
         back: Amounts = {"usd": -row.micros, "tokens": -row.input_tokens - row.output_tokens, "steps": 0}
         _add(connection, team, accounts_of(payer, row.day), back)
     return sum(row.micros for row in rows)
@@ -244,8 +232,15 @@ def release_unconfirmed(connection: Connection, team: str, run_id: str | None) -
 
 def used(connection: Connection, team: str, accounts: list[Account]) -> dict[str, Amounts]:
     """What is spent or reserved, for the accounts that have any entry."""
-    rows = _TOTALS.rows(connection, _naming(team, accounts))
+    rows = _on_accounts(len(accounts)).totals.rows(connection, _naming(team, accounts))
     return {row.account: {"usd": row.micros, "tokens": row.tokens, "steps": row.steps} for row in rows}
+
+
+def run_caps(connection: Connection, payer: Payer, caps_of: CapsOf) -> Budget:
+    """The `_per_run` caps that the payer's next call will be held to."""
+    found = _PAYER.first(connection, {"team": payer.team, "run_id": payer.run_id, "step": None})
+    written = tuple(caps_of(connection, payer).items())
+    return _in_force(written, json.dumps(found.team_caps), json.dumps(found.caps or {}))["run"]
 
 
 def _check_run(run: Any, payer: Payer) -> None:
@@ -259,7 +254,7 @@ def _check_run(run: Any, payer: Payer) -> None:
             raise RunCancelled("The run was taken over by another worker.")
 
 
-def _budgets(run: Any, claim: Claim, written: dict[Holder, Budget]) -> dict[Holder, Budget]:
+def _budgets(run: Any, claim: Claim, written: dict[str, Budget]) -> dict[str, Budget]:
     payer = claim.payer
     if claim.kind != "tool" and run.halted:
         raise BudgetError(
@@ -274,12 +269,12 @@ def _budgets(run: Any, claim: Claim, written: dict[Holder, Budget]) -> dict[Hold
 
 
 @lru_cache(maxsize=1024)
-def _in_force(written: tuple[tuple[Holder, Budget], ...], team: str, run: str) -> dict[Holder, Budget]:
+def _in_force(written: tuple[tuple[str, Budget], ...], team: str, run: str) -> dict[str, Budget]:
     return in_force({**dict(written), "team": Budget.model_validate_json(team), "run": Budget.model_validate_json(run)})
 
 
 def _short_account(
-    connection: Connection, team: str, accounts: list[Account], budgets: dict[Holder, Budget], need: Amounts
+    connection: Connection, team: str, accounts: list[Account], budgets: dict[str, Budget], need: Amounts
 ) -> Account | None:
     """An account that has room for `need` only if live reservations give some back."""
     taken = used(connection, team, accounts)
@@ -289,7 +284,7 @@ def _short_account(
     short, nearly = [], []
     for account in accounts:
         for unit, amount in need.items():
-            limit = account.limit(budgets[account.holder], unit) if amount else None
+            limit = account.limit(budgets[account.whose], unit) if amount else None
             before = taken[account.key][unit] if account.key in taken else 0
             if limit is not None and before + amount > limit:
                 short.append((account, unit, limit, before))
@@ -317,7 +312,7 @@ def _live(connection: Connection, team: str) -> dict[tuple[str, Unit], int]:
     for row in connection.execute(select(attempts).where(attempts.c.lease_until > time.time())):
         if row.team != team:  # Filtered here so that the database goes by the short index of leases.
             continue
-        payer = Payer(team=row.team, run_id=row.run_id, persona=row.persona, agent=row.agent)
+        payer = Payer(team=row.team, run_id=row.run_id, persona=row.persona, agent=row.agent, callers=row.callers)
         amounts: Amounts = {"usd": row.micros, "tokens": row.input_tokens + row.output_tokens}
         for account in accounts_of(payer, row.day):
             for unit, amount in amounts.items():
@@ -327,7 +322,7 @@ def _live(connection: Connection, team: str) -> dict[tuple[str, Unit], int]:
 
 def _add(connection: Connection, team: str, accounts: list[Account], amounts: Amounts) -> None:
     change = {"usd": amounts["usd"], "more_tokens": amounts["tokens"], "more_steps": amounts["steps"]}
-    _ADD.run(connection, _naming(team, accounts) | change)
+    _on_accounts(len(accounts)).add.run(connection, _naming(team, accounts) | change)
 
 
 def _count_time(connection: Connection, reservation: Reservation) -> None:
@@ -335,6 +330,22 @@ def _count_time(connection: Connection, reservation: Reservation) -> None:
         _TIME.run(connection, {"run": step.run_id, "began": reservation.began, "ended": time.time()})
 
 
+class _Statements(NamedTuple):
+    totals: Prepared
+    add: Prepared
+
+
+@cache
+def _on_accounts(count: int) -> _Statements:
+    slots: list[Any] = [bindparam(f"account_{number}") for number in range(count)]
+    ours = (totals.c.team == bindparam("of")) & totals.c.account.in_(slots)
+    more = {
+        "micros": totals.c.micros + bindparam("usd"),
+        "tokens": totals.c.tokens + bindparam("more_tokens"),
+        "steps": totals.c.steps + bindparam("more_steps"),
+    }
+    return _Statements(Prepared(select(totals).where(ours)), Prepared(update(totals).where(ours).values(more)))
+
+
 def _naming(team: str, accounts: list[Account]) -> dict[str, Any]:
-    keys = [account.key for account in accounts]
-    return {"of": team, **dict(zip(_SLOTS, keys + [""] * (len(_SLOTS) - len(keys)), strict=True))}
+    return {"of": team, **{f"account_{number}": account.key for number, account in enumerate(accounts)}}

@@ -1,10 +1,13 @@
 """Time, always with a zone."""
 
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
+
+skipped = timedelta()
+"""How far `perdure.testing` has moved the clock ahead. Leases and timeouts stay in real time."""
 
 
 def now() -> datetime:
-    return datetime.now(UTC)
+    return datetime.now(UTC) + skipped
 
 
 def today() -> date:

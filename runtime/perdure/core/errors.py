@@ -5,9 +5,12 @@ PerdureError
 │   ├── SettingsError
 │   │   └── DeniedError
 │   ├── NotFoundError
+│   ├── ForbiddenError  the caller's token does not allow it
+│   ├── ConflictError   an idempotency key was given before, with another request
 │   └── NewerFormatError
 ├── UnavailableError    something outside is down or full: retried, then the run fails and can be resumed
 │   ├── OutageError     the store or memory, without which nothing can go on: waited for
+│   ├── BusyError       the caller is asking too much at once
 │   ├── DiskFullError   not retried
 │   ├── ExhaustedError  already retried
 │   ├── NotSentError    a tool's call reached no one, so it is made again unasked
@@ -49,6 +52,14 @@ class NotFoundError(InputError):
     """Nothing has the name that was given."""
 
 
+class ForbiddenError(InputError):
+    """The caller's token does not allow it."""
+
+
+class ConflictError(InputError):
+    """It contradicts an earlier request."""
+
+
 class NewerFormatError(InputError):
     """Stored data was written by a newer release."""
 
@@ -72,6 +83,10 @@ class UnavailableError(PerdureError):
 
 class OutageError(UnavailableError):
     """The store or memory cannot be reached."""
+
+
+class BusyError(UnavailableError):
+    """A limit on requests has been reached. Nothing was done."""
 
 
 class DiskFullError(UnavailableError):

@@ -98,6 +98,9 @@ class Settings(BaseSettings):
     allowed_hosts: list[str] = Field(default=[], description="Host names that the server answers to, beside localhost.")
     event_secrets: dict[Name, SecretStr] = Field(default={}, description="Keys for signed events, by team.")
     events_per_minute: int = Field(default=6000, ge=1, description="How many events a team may post to one server.")
+    runs_per_minute: int = Field(default=600, ge=1, description="How many runs a team may start through one server.")
+    user_runs_per_minute: int = Field(default=60, ge=1, description="How many of those one user's tokens may start.")
+    streams_at_once: int = Field(default=1000, ge=1, description="How many readers of runs one server takes.")
 
     attempts: int = Field(default=5, ge=1, le=20, description="Tries at a model or a source that keeps failing.")
     outage_seconds: float = Field(default=600, ge=0, description="How long a run waits for the store or for memory.")

@@ -34,6 +34,10 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
     return future
 
 
+async def blocking(work: Callable[[], T]) -> T:
+    return await asyncio.wrap_future(in_thread(work))
+
+
 def on_loop(name: str, work: Coroutine[Any, Any, T]) -> Future[T]:
     """Run `work`, in the caller's context, on the event loop of that name. Each lasts as long as the process."""
     with _starting:

@@ -1,5 +1,6 @@
 """The ways to wait: by returning to the workflow, by backing off, and by polling what cannot say when it is ready."""
 
+import threading
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -20,6 +21,9 @@ _LONGEST_WAIT = 5.0
 
 may_suspend: ContextVar[bool] = ContextVar("may_suspend", default=False)
 """True in a stage, which can return to its workflow. False in a tool, which could only begin again from its start."""
+
+given_up: ContextVar[threading.Event | None] = ContextVar("given_up", default=None)
+"""Once it is set, nobody wants the call that this thread is waiting to make."""
 
 
 class Suspend(BaseException):

@@ -19,11 +19,15 @@ from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.core.text import storable
 from perdure.engine import delegation, loop, recall, signatures, state
+from perdure.engine.delegation import MOST_DEPTH
 from perdure.engine.execution import Execution
+from perdure.engine.gateway import Gateway
 from perdure.engine.services import Services
 from perdure.engine.signatures import StageFunction
 from perdure.engine.step_runner import Stamp, StepRunner, Work
+from perdure.engine.thread_history import plain_history
 from perdure.engine.tool_calls import ToolStep
+from perdure.engine.tool_results import keep_attachments
 from perdure.engine.waiting_steps import Duration, WaitingSteps, as_timedelta
 from perdure.llm.attachments import Attachable, Attachment, attachments_of
 from perdure.llm.messages import ToolCall, ToolSpec
@@ -42,7 +46,6 @@ T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 F = TypeVar("F", bound=Callable[..., Any])
 
-MOST_DEPTH = 5
 MAX_TEXT_CHARACTERS = 200_000
 
 _Arguments = RootModel[dict[str, Any]]
@@ -145,6 +148,7 @@ class StageContext:
         self.run_id: str = run.id
         self.team: str = run.team
         self.user: str | None = run.user
+        self.thread: str | None = run.thread
         self.as_of: date | None = run.request.as_of
         self.memory = StageMemory(work, partial(self._call, built_in=True))
 
@@ -159,6 +163,11 @@ class StageContext:
         with self._execution.database.read() as connection:
             given = self.run.request.attachments
             return [Attachment(load_attachment(connection, self.run_id, each.digest)) for each in given]
+
+    @cached_property
+    def history(self) -> list[dict[str, str]]:
+        """The thread's latest messages before this run, oldest first, each with a `role` and its `content`."""
+        return plain_history(self._execution)
 
     @cached_property
     def events(self) -> list[Event]:
@@ -201,7 +210,19 @@ class StageContext:
         attached = attachments_of(attachments)
         name = persona if isinstance(persona, str) else persona.name
         key = self._key(name, "delegate", text, *(each.reference.digest for each in attached))
-        answer = await self._take(key, partial(delegation.delegate, self._execution, key, persona, text, attached))
+        execution = self._execution
+
+        def play() -> Any:
+            keep_attachments(execution.database, self.run_id, attached)
+            assignment = loop.ordinary(execution, key.label, text, attached=[each.reference for each in attached])
+            return loop.play(execution, key.label, assignment).value
+
+        def work(stamp: Stamp) -> Step:
+            return delegation.record(
+                execution, key, name, delegation.consult(execution, key.label, persona, play), stamp
+            )
+
+        answer = await self._take(key, work)
         if isinstance(persona, Persona) and isinstance(persona.output, ModelSchema):
             return persona.output.model.model_validate_json(answer)
         return json.loads(answer)
@@ -231,6 +252,15 @@ class StageContext:
         key = self._key("ask_user", question)
         answer: str = json.loads(await self._take(key, partial(self._work.waits.ask_user, key, storable(question))))
         return answer
+
+    def gateway(self, model: str | None = None) -> Gateway:
+        """`async with context.gateway() as g` gives `g.url` and `g.key`, for any framework's OpenAI client.
+
+        Its calls are this run's steps, within its caps, and a finished one is not paid for again. The agent's own tools
+        do run again after a crash or a wait, unless they go through `step`. `model` is a name under `llms`. Without it,
+        a request gets the one that it names, or else `main`.
+        """
+        return Gateway(self._execution, self._stage, self._path, self._work.calls, model)
 
     def warn(self, text: str) -> None:
         """Give the run this as its `reason`, though it completes."""
@@ -341,7 +371,7 @@ class StageContext:
         key, wanted = self._key(name, arguments), ToolCall(id="", name=name, arguments=text)
 
         def work(stamp: Stamp) -> Step:
-            step = ToolStep(self.services, self.run, self._stage, key, wanted, self.run.created_at, stamp=stamp)
+            step = ToolStep(self._execution, self._stage, key, wanted, self.run.created_at, stamp=stamp)
             return step.take_for_stage(as_tool, _Arguments(arguments))
 
         return signatures.decode(await self._take(key, work), hints.get("return", Any))

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from perdure.core import errors
 from perdure.core.model import Frozen
@@ -68,6 +68,13 @@ class Execution:
         self.database = services.database
         self.run = run
         self.tries = tries
+        self.hosts_agent = False
+        """If so it has no slices, since a hosted agent that begins again runs its own tools again."""
+        self.interruption: BaseException | None = None
+        """What a hosted agent's call met, which ends this execution whatever the agent makes of the error."""
+        self.closing = ExitStack()
+        """What is to end when it does."""
+        self.progressed_at = time.monotonic()
         self._abandoned = abandoned
         self._slice_ends = time.monotonic() + SLICE_SECONDS
         self._has_progressed = False
@@ -79,15 +86,18 @@ class Execution:
 
     def check_slice(self) -> None:
         """Raises Suspend if no further work is to begin. A slice has room for at least one step."""
+        if self.interruption:
+            raise self.interruption
         if self.services.ledger.is_stopping:
             raise Suspend(1)
-        if self._abandoned.is_set() or (self._has_progressed and time.monotonic() > self._slice_ends):
+        is_over = self._has_progressed and not self.hosts_agent and time.monotonic() > self._slice_ends
+        if self._abandoned.is_set() or is_over:
             raise Suspend
 
     def after_step(self) -> None:
         """The next step has all of its tries before it."""
         self.clear_suspicion()
-        self._has_progressed, self.tries = True, _NO_TRIES
+        self._has_progressed, self.progressed_at, self.tries = True, time.monotonic(), _NO_TRIES
 
     def retry_or_give_up(self, error: errors.UnavailableError) -> Retry | errors.UnavailableError:
         """What to raise in place of `error`."""

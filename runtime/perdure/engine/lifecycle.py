@@ -10,12 +10,12 @@ from perdure.budget import reservations
 from perdure.core import clock, errors, metrics
 from perdure.core.faults import fault_point
 from perdure.core.text import storable
-from perdure.engine import state
+from perdure.engine import state, thread_turns
 from perdure.engine.services import Services
 from perdure.engine.tool_calls import CUT_CALL
 from perdure.memory.screening import redact
 from perdure.personas import bindings
-from perdure.store import fence, journal, runs, signals, teams, waits, workers
+from perdure.store import approvals, fence, journal, run_events, runs, signals, teams, waits, workers
 from perdure.store.runs import UNFINISHED, Cause, Run, Status
 
 AGENT_RETRIES = (timedelta(minutes=2), timedelta(minutes=15), timedelta(hours=1))
@@ -59,27 +59,24 @@ def driven(connection: Connection, run_id: str, generation: int, *, keep_fence: 
 
 
 def finish(services: Services, run_id: str, generation: int, ending: Ending, follow_up: FollowUp) -> None:
-    """It changes nothing if the run has been ended or taken over meanwhile."""
+    """The run is left as it is if it has been ended or taken over meanwhile."""
     fault_point("finish:begun")
     with services.database.write() as connection:
         if not services.database.is_sqlite:
             teams.lock(connection, runs.get(connection, run_id).team)
         run = runs.lock(connection, run_id)
-        if run.status != "running" or run.generation != generation:
-            return
-        fence.check(connection)
-        ended: dict[str, Any] = {
-            "status": ending.status,
-            "cause": ending.cause,
-            "reason": ending.reason or _caveat(connection, run, ending),
-            "wake_at": _wake_at(run, ending),
-        }
-        runs.change_if(connection, run, **ended)
-        if ending.changes:
-            state.save(connection, run, ending.changes)
-        if ending.status not in UNFINISHED:
-            waits.clear(connection, run.id)
-        follow_up(connection, run.model_copy(update=ended))
+        is_ours = run.status == "running" and run.generation == generation
+        if is_ours:
+            run = _end(connection, run, ending)
+            follow_up(connection, run)
+        # A call may have finished since the run was cancelled.
+        has_messages = run.is_in_thread and (is_ours or run.status == "cancelled")
+        following = thread_turns.end_turn(services, connection, run) if has_messages else None
+    services.readers.nudge()
+    if following:
+        services.ledger.tell(following)
+    if not is_ours:
+        return
     if ending.status not in UNFINISHED:
         bindings.release(run.id)
     metrics.RUNS.labels(run.pipeline, ending.status).inc()
@@ -106,6 +103,29 @@ def release_dead_workers(connection: Connection) -> set[str]:
     for worker_id in dead:
         workers.leave(connection, worker_id)
     return reservations.end_leases(connection, dead)
+
+
+def _end(connection: Connection, run: Run, ending: Ending) -> Run:
+    fence.check(connection)
+    ended: dict[str, Any] = {
+        "status": ending.status,
+        "cause": ending.cause,
+        "reason": ending.reason or _caveat(connection, run, ending),
+        "wake_at": _wake_at(run, ending),
+    }
+    runs.change_if(connection, run, **ended)
+    if ending.changes:
+        state.save(connection, run, ending.changes)
+    if ending.status != "completed":
+        run_events.abandon(connection, run.id)
+    if ending.status == "paused":
+        asked = approvals.open_question(connection, run.id) if ending.cause == "question" else None
+        run_events.append(connection, run.id, "wait", step=ending.cause, text=asked.detail if asked else ending.reason)
+    if ending.status in UNFINISHED:
+        run_events.append(connection, run.id, "stopped")
+    else:
+        waits.clear(connection, run.id)
+    return run.model_copy(update=ended)
 
 
 def _caveat(connection: Connection, run: Run, ending: Ending) -> str | None:

@@ -17,16 +17,19 @@ from perdure.core.model import Attached, Frozen
 from perdure.core.text import one_line
 from perdure.core.threads import in_thread
 from perdure.core.waiting import Suspend
-from perdure.engine import lifecycle, recall
+from perdure.engine import delegation, lifecycle, recall
 from perdure.engine.execution import Execution
+from perdure.engine.following import withholds_text
 from perdure.engine.model_calls import ask_model, reply_of
 from perdure.engine.services import Services
+from perdure.engine.thread_history import History, history_for
 from perdure.engine.tool_calls import ToolStep
 from perdure.engine.toolbox import tools_of
 from perdure.llm.messages import Reply
-from perdure.personas import bindings, conversation
+from perdure.personas import bindings, conversation, history
 from perdure.personas.context import Context, Turn
 from perdure.personas.conversation import Brief, ToolResult
+from perdure.personas.persona import Delegate
 from perdure.store import approvals, checkpoints, journal, signals
 from perdure.store.journal import Step, StepKey
 from perdure.store.runs import Run
@@ -84,11 +87,13 @@ def ordinary(
         if results := [{"stage": name, "answer": value} for name, value in earlier().items() if value is not None]:
             parts.append(conversation.quoted("The stages before yours", results))
         query = text or " ".join(Answer(value=each["answer"]).text for each in results) or run.subject or ""
-        parts += recall.background(services, run, stage, query)
+        # A persona that is called as a tool has only its task.
+        thread = History() if run.stage(stage).callers else history_for(execution, stage)
+        parts += [*recall.background(services, run, stage, query, thread.runs), thread.note]
         persona = services.persona(run, stage)
         task = "\n\n".join(filter(None, parts)) or "Begin."
         made = conversation.brief_for(persona, task, persona.output, date_of(run))
-        return made.model_copy(update={"attachments": tuple(attached)})
+        return made.model_copy(update={"attachments": tuple(attached), "history": thread.messages})
 
     def accept(answer: Answer) -> Answer:
         await_publishing(services, run, stage, answer.text)
@@ -152,6 +157,8 @@ class _Loop:
         self._execution, self._stage, self._brief, self._review = execution, stage, brief, review
         self._services, self._run = execution.services, execution.run
         self._persona = self._services.persona(self._run, stage)
+        if brief.history:  # The model's window may have turned out smaller than it was taken to be.
+            self._brief = brief.model_copy(update={"history": history.newest(brief.history, self._window * 3 // 4)})
 
     def until_answered(self, last: Step | None) -> Reply:
         """`last` is the latest model call that the journal has."""
@@ -189,17 +196,26 @@ class _Loop:
             if cursor.nudge:
                 metrics.LOOPS.inc()
                 said.append(f"You are in a loop: {cursor.nudge}. Do something else, or give your answer now.")
-            call, context = self._ask(
-                cursor, conversation.after(context, call.key.turn, reply, results, said, self._room), call
-            )
+            context = conversation.after(context, call.key.turn, reply, results, said, self._room, self._brief.history)
+            call, context = self._ask(cursor, context, call)
             done = {}
 
     @cached_property
     def _room(self) -> int:
-        specs = [each.spec for each in tools_of(self._services, self._persona, with_log=True).values()]
+        tools = tools_of(self._services, self._persona, self._run.team, with_log=True)
+        return conversation.room_for_turns(
+            self._persona, self._brief, [each.spec for each in tools.values()], self._window
+        )
+
+    @property
+    def _window(self) -> int:
         names = filter(None, (self._persona.model, self._persona.fallback))
-        model_tokens = min(self._services.model(name)[0].context_tokens for name in names)
-        return conversation.room_for_turns(self._persona, self._brief, specs, model_tokens)
+        return min(self._services.model(name)[0].context_tokens for name in names)
+
+    @property
+    def _streams(self) -> bool:
+        run = self._run
+        return (run.request.stream or run.id in self._services.readers) and not withholds_text(self._services, run)
 
     def _invalid(self, reply: Reply) -> str | None:
         """What the validators of the persona's pydantic `output` have against an answer."""
@@ -226,7 +242,7 @@ class _Loop:
             told = "".join(f"\n\nA further message for you: {text}" for text in sent)
             brief = brief.model_copy(update={"task": brief.task + told})
         context = context.fitted(self._room, self._persona.summarise_every, self._summarise)
-        tools = tools_of(self._services, self._persona, with_log=context.abridged)
+        tools = tools_of(self._services, self._persona, self._run.team, with_log=context.abridged)
         prompt = conversation.prompt_of(brief, context, [each.spec for each in tools.values()])
         state = {
             "signals": len(sent),
@@ -234,7 +250,9 @@ class _Loop:
             "context": context.model_dump(mode="json", exclude_defaults=True),
         }
         key = StepKey(run_id=self._run.id, stage=self._stage, turn=cursor.turn)
-        call = ask_model(self._services, self._run, self._stage, key, prompt, state, previous=previous)
+        call = ask_model(
+            self._services, self._run, self._stage, key, prompt, state, previous=previous, stream=self._streams
+        )
         self._execution.after_step()
         if call.request["context"] != state["context"]:  # Another attempt's call came first.
             context = Context.model_validate(call.request["context"])
@@ -243,8 +261,8 @@ class _Loop:
     def _call_tools(self, call: Step, reply: Reply, done: dict[int, Step]) -> list[ToolResult]:
         def take(number: int) -> Step:
             key, wanted = call.key.model_copy(update={"call": number}), reply.tool_calls[number - 1]
-            step = ToolStep(self._services, self._run, self._stage, key, wanted, call.finished_at)
-            taken = step.take_for_model(reply.tool_calls[: number - 1])
+            step = ToolStep(self._execution, self._stage, key, wanted, call.finished_at)
+            taken = step.take_for_model(reply.tool_calls[: number - 1], partial(self._consult, key))
             self._execution.after_step()
             return taken
 
@@ -254,7 +272,21 @@ class _Loop:
             done = done | dict(zip(missing, _together([partial(take, each) for each in missing]), strict=True))
         return [ToolResult.model_validate(done[number].result) for number in numbers]
 
+    def _consult(self, key: StepKey, name: str, task: str) -> ToolResult:
+        """Have another persona, which this one has called as a tool, do a task."""
+        execution, own = self._execution, self._run.stage(self._stage)
+
+        def answer() -> Any:
+            return play(execution, key.label, ordinary(execution, key.label, task)).value
+
+        persona = name.persona if isinstance(name, Delegate) else name
+        result = delegation.consult(execution, key.label, persona, answer, (*own.callers, self._persona.name))
+        text = result.text if result.failed else Answer(value=json.loads(result.text)).text
+        return ToolResult(text=text, failed=result.failed)
+
     def _signals(self) -> list[str]:
+        if self._run.stage(self._stage).callers:
+            return []  # They are for the persona that called it.
         with self._execution.database.read() as connection:
             return signals.of_run(connection, self._run.id)
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from perdure.budget import overruns, reports
 from perdure.budget.accounts import Payer
@@ -12,6 +12,8 @@ from perdure.budget.reservations import Claim
 from perdure.core.errors import BudgetError, ExhaustedError, RunError, SettingsError, UnavailableError
 from perdure.engine.execution import Tries
 from perdure.engine.services import Services, payer_of
+from perdure.engine.streaming import Attempt
+from perdure.llm.calls import Call
 from perdure.llm.declarations import LEAST_OUTPUT_TOKENS, USUAL_OUTPUT_TOKENS
 from perdure.llm.failures import AdaptedError, FailedReply
 from perdure.llm.messages import Prompt, Reply, Usage
@@ -21,13 +23,20 @@ from perdure.store.fence import ErasedError
 from perdure.store.journal import Step, StepKey
 from perdure.store.runs import Run
 
-if TYPE_CHECKING:
-    from perdure.llm.model import Call
-
 FAILURES_BEFORE_FALLBACK = 2
 
 # For a Python stage's step that puts a question to a model. It has the default model, and no fallback.
 _NO_PERSONA = Persona(name="none", instructions="None.")
+
+
+class Choice(NamedTuple):
+    """What a hosted agent may ask for, in place of what the stage would have."""
+
+    model: str | None = None
+    max_tokens: int | None = None
+
+
+_AS_DECLARED = Choice()
 
 
 def ask_model(
@@ -39,9 +48,13 @@ def ask_model(
     state: dict[str, Any],
     *,
     previous: Step | None = None,
+    stream: bool = False,
+    choice: Choice = _AS_DECLARED,
 ) -> Step:
     """Send at most one request. `state` is journaled beside the prompt. `previous` is the conversation's last call."""
     persona = services.persona(run, stage) if run.stage(stage).persona else _NO_PERSONA
+    if choice.model:
+        persona = persona.model_copy(update={"model": choice.model, "fallback": None})
     name = _choose(services, persona, key)
     model = services.model(name)[0]
     if model.breaker.is_open:
@@ -49,6 +62,8 @@ def ask_model(
     request = {"prompt": prompt.journaled(), **state}
     previous = previous if previous and previous.name == name else None
     counted, output_tokens = _counted(previous, request["prompt"]), model.output_tokens(_output_wanted(previous))
+    if choice.max_tokens:
+        output_tokens = min(choice.max_tokens, model.output_tokens(choice.max_tokens))
     while True:
         call = model.prepare(prompt, output_tokens, counted)
         worst = _worst(services, name, call)
@@ -56,7 +71,7 @@ def ask_model(
         can_shrink = model.fixed_output is None and output_tokens > LEAST_OUTPUT_TOKENS
         claim = Claim(payer=payer_of(run, stage), kind="model", name=name, worst=worst, step=key, can_shrink=can_shrink)
         try:
-            return services.ledger.step(claim, partial(_send, services, name, call, key, request))
+            return services.ledger.step(claim, partial(_send, services, name, call, key, request, stream))
         except BudgetError:
             if not can_shrink:
                 raise
@@ -67,12 +82,14 @@ def ask_model(
             raise
 
 
-def ask_until_answered(services: Services, run: Run, stage: str, key: StepKey, prompt: Prompt) -> Step:
-    """For a tool's own question. It waits here, because trying the tool again would repeat what it has done."""
+def ask_until_answered(
+    services: Services, run: Run, stage: str, key: StepKey, prompt: Prompt, choice: Choice = _AS_DECLARED
+) -> Step:
+    """For a tool's or a hosted agent's own question. It waits here, as trying that again would repeat its work."""
     tries = Tries()
     while True:
         try:
-            return ask_model(services, run, stage, key, prompt, {})
+            return ask_model(services, run, stage, key, prompt, {}, choice=choice)
         except ErasedError:
             raise
         except UnavailableError as error:
@@ -86,7 +103,7 @@ def ask_outside_runs(services: Services, name: str, prompt: Prompt) -> Reply:
     """Under the default team's caps, and journaled nowhere. It is sent again only if the endpoint wants it changed."""
     model = services.model(name)[0]
 
-    def send(call: "Call") -> tuple[Reply, Cost | None]:
+    def send(call: Call) -> tuple[Reply, Cost | None]:
         reply = model.send(call)
         return reply, _cost(services, name, call, reply.usage) if reply.usage else None
 
@@ -102,28 +119,35 @@ def reply_of(step: Step) -> Reply:
 
 
 def _send(
-    services: Services, name: str, call: "Call", key: StepKey, request: dict[str, Any]
+    services: Services, name: str, call: Call, key: StepKey, request: dict[str, Any], stream: bool
 ) -> tuple[Step, Cost | None]:
     def load(digest: str) -> bytes:
         with services.database.read() as connection:
             return attachments.load(connection, key.run_id, digest)
 
+    writer, attempt = services.text_writer, Attempt(key) if stream else None
     try:
-        reply = services.model(name)[0].send(call, load)
-    except FailedReply as failure:
-        raise Charged(failure, _cost(services, name, call, failure.usage)) from None
+        reply = services.model(name)[0].send(call, load, partial(writer.add, attempt) if attempt else None)
+    except Exception as failure:
+        if attempt:
+            writer.abandon(attempt)
+        if isinstance(failure, FailedReply):
+            raise Charged(failure, _cost(services, name, call, failure.usage)) from None
+        raise
     request = request | {"max_tokens": call.worst.output_tokens}
+    if attempt:
+        request["attempt"] = writer.finish(attempt, reply.text)
     step = Step(key=key, kind="model", name=name, request=request, result=reply.model_dump(mode="json"))
     return step, _cost(services, name, call, reply.usage) if reply.usage else None
 
 
-def _worst(services: Services, name: str, call: "Call") -> Cost:
+def _worst(services: Services, name: str, call: Call) -> Cost:
     model, prices = services.model(name)
     with services.database.read() as connection:
         return prices.worst(overruns.widened(connection, model.identity, call.worst))
 
 
-def _cost(services: Services, name: str, call: "Call", used: Usage) -> Cost:
+def _cost(services: Services, name: str, call: Call, used: Usage) -> Cost:
     model, prices = services.model(name)
     if overruns.exceeds(used, call.worst):
         # The reply is paid for, and must reach the journal whatever becomes of this.

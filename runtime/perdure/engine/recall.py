@@ -1,6 +1,6 @@
 """A persona's memory policy: what it recalls before a stage, and what it keeps afterwards."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from perdure.budget.accounts import Payer
@@ -9,7 +9,6 @@ from perdure.core.errors import InputError
 from perdure.core.keys import digest
 from perdure.engine.file_tools import announcement
 from perdure.engine.services import Services
-from perdure.llm.messages import shorten
 from perdure.memory import screening, selection, tombstones
 from perdure.memory.consolidation.reflection import LESSON_TAG
 from perdure.memory.record import Draft, Filter, Hit, Record, Scope, checked
@@ -22,7 +21,6 @@ from perdure.store.runs import Run
 
 QUERY_CHARACTERS = 2000
 CAPTURED_CHARACTERS = 8000
-THREAD_TOKENS = 300
 LESSONS = 3
 CONFLICTS = 2
 
@@ -38,26 +36,28 @@ def policy_of(services: Services, run: Run, stage: str) -> MemoryPolicy:
 
 
 def recall(
-    services: Services, run: Run, stage: str, query: str, *, ticker: str | None = None, top_k: int | None = None
+    services: Services,
+    run: Run,
+    stage: str,
+    query: str,
+    *,
+    ticker: str | None = None,
+    top_k: int | None = None,
+    in_view: Collection[str] = (),
 ) -> list[dict[str, Any]]:
     top_k = top_k or policy_of(services, run, stage).recall or 5
-    hits = _search(services, run, stage, query, top_k, ticker=ticker or None)
+    hits = _search(services, run, stage, query, top_k, in_view, ticker=ticker or None)
     return _shown(services, run, [hit for hit in hits if LESSON_TAG not in hit.record.tags])
 
 
-def background(services: Services, run: Run, stage: str, query: str) -> list[str]:
-    """What the persona is told unasked: the thread so far, what bears on `query`, and its file stores."""
+def background(services: Services, run: Run, stage: str, query: str, in_view: Collection[str] = ()) -> list[str]:
+    """What the persona is told unasked: what bears on `query`, and its file stores.
+
+    It is not reminded of what was asked and answered in the runs `in_view`, whose messages it has before it.
+    """
     policy, parts = policy_of(services, run, stage), []
-    if run.thread and policy.thread_runs:
-        with services.database.read() as connection:
-            earlier = runs.earlier_in_thread(connection, run, policy.thread_runs)
-        exchanges = [
-            {"asked": shorten(each.request.text, THREAD_TOKENS), "answered": shorten(str(each.output), THREAD_TOKENS)}
-            for each in earlier
-        ]
-        parts += [quoted("Earlier in this thread", exchanges)] if exchanges else []
     if policy.recall and query.strip():
-        if found := recall(services, run, stage, query):
+        if found := recall(services, run, stage, query, in_view=in_view):
             parts.append(quoted("What you remember", found))
         learned = _search(services, run, stage, query, LESSONS, tags=(LESSON_TAG,))
         if lessons := [hit for hit in learned if hit.record.origin == "computed" and not hit.stale]:
@@ -73,8 +73,8 @@ def capture(services: Services, run: Run, stage: str, answer: str) -> None:
     data = {selection.CAPTURED: True, selection.WRITE: digest(run.id, stage)}
     common = {"is_shared": _shares(run, policy), "thread": run.thread, "data": data}
     drafts = []
-    # What an event carries is nobody's word, and only the first stage is the one that was asked.
-    if stage == run.stages[0].name and run.agent is None:
+    # What an event or a timer carries is no person's word, and only the first stage is the one that was asked.
+    if stage == run.stages[0].name and run.agent is None and run.request.timer is None:
         drafts += [Draft(text=part, **_provenance(run), **common) for part in _parts(run.request.text)]
     said = (_said(run, policy, part, "event", **common) for part in _parts(answer))
     drafts += [each for each in said if each.importance]
@@ -108,8 +108,15 @@ def write(
     return "Remembered."
 
 
-def _search(services: Services, run: Run, stage: str, query: str, top_k: int, **conditions: Any) -> list[Hit]:
+def _search(
+    services: Services, run: Run, stage: str, query: str, top_k: int, in_view: Collection[str] = (), **conditions: Any
+) -> list[Hit]:
     policy, as_of = policy_of(services, run, stage), run.request.as_of
+
+    def admit(record: Record) -> bool:
+        is_in_view = record.run_id in in_view and record.data.get(selection.CAPTURED)
+        return not is_in_view and subjects_behind(services, record) <= {run.subject}
+
     return services.memory_for(run, stage).search(
         scope_of(run, stage),
         query[:QUERY_CHARACTERS],
@@ -117,7 +124,7 @@ def _search(services: Services, run: Run, stage: str, query: str, top_k: int, **
         top_k=top_k,
         weights=policy.weights,
         max_tokens=policy.recall_tokens,
-        admit=lambda record: subjects_behind(services, record) <= {run.subject},
+        admit=admit,
     )
 
 

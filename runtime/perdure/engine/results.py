@@ -7,10 +7,10 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
+from sqlalchemy import Connection
 
 from perdure.budget import reports
 from perdure.budget.reports import Attempt, Spend
-from perdure.core.clock import now
 from perdure.core.errors import RunError
 from perdure.core.model import Frozen
 from perdure.core.money import Dollars, show_dollars
@@ -39,12 +39,16 @@ class Result(Frozen):
     # The last stage's result: text, or JSON from a function or from a persona that has an `output`.
     output: Any
     cause: Cause | None
+    # What it has asked, while it waits for the answer.
+    question: str | None = None
     # True of a `running` run whose worker is dead.
     interrupted: bool
     team: str
     pipeline: str
     subject: str | None
     agent: str | None
+    user: str | None = None
+    thread: str | None = None
     personas: dict[str, int]
     created_at: datetime
 
@@ -88,8 +92,6 @@ class StepReport(Frozen):
 
 class RunReport(Result):
     input: str
-    user: str | None
-    thread: str | None
     forked_from: str | None
     stages: tuple[Stage, ...]
     # Personas that have changed since the run began, with their latest versions. The run keeps its own.
@@ -107,7 +109,7 @@ def summaries_of(services: Services, listed: Sequence[Run]) -> list[Result]:
     with services.database.read() as connection:
         spent = reports.spend_of_runs(connection, [run.id for run in listed])
         living = workers.living_queues(connection)
-    return [Result(**_fields(run, spent.get(run.id, Spend()), living)) for run in listed]
+        return [Result(**_fields(connection, run, spent.get(run.id, Spend()), living)) for run in listed]
 
 
 def results_of(services: Services, listed: Sequence[Run]) -> list[Result]:
@@ -125,10 +127,10 @@ def report_of(services: Services, run_id: str, team: str | None = None) -> RunRe
         spend = reports.spend_of_runs(connection, [run.id]).get(run.id, Spend())
         latest = {name: versions.get(connection, run.team, name).version for name in run.personas}
         return RunReport(
-            **_fields(run, spend, workers.living_queues(connection)),
-            **run.model_dump(include={"user", "thread", "forked_from", "stages"}),
+            **_fields(connection, run, spend, workers.living_queues(connection)),
+            **run.model_dump(include={"forked_from", "stages"}),
             input=run.request.text,
-            resuming=run.status in ("paused", "failed") and run.wake_at is not None and run.wake_at <= now(),
+            resuming=run.is_resuming,
             newer_personas={name: latest[name] for name, version in run.personas.items() if latest[name] > version},
             pruned_at=pruned_at(connection, run.id),
             checkpoints=[name for name in checkpoints.names(connection, run.id) if not name.startswith("!")],
@@ -143,10 +145,14 @@ def exit_status(results: Sequence[Result]) -> int:
     return 0 if all(result.status in ("completed", "unchanged", "running") for result in results) else 1
 
 
-def _fields(run: Run, spend: Spend, living: set[str]) -> dict[str, Any]:
-    interrupted = run.status == "running" and run.queue not in living
+def _fields(connection: Connection, run: Run, spend: Spend, living: set[str]) -> dict[str, Any]:
+    # One that waits for a worker to adopt it has not begun.
+    interrupted = run.status == "running" and run.queue not in living and run.queue != workers.UNCLAIMED
+    asked = approvals.open_question(connection, run.id) if run.cause == "question" else None
     return {
         **run.model_dump(include={"status", "output", "cause", "team", "pipeline", "subject", "agent", "created_at"}),
+        **run.model_dump(include={"user", "thread"}),
+        "question": asked and asked.detail,
         **spend.model_dump(),
         "run_id": run.id,
         "reason": "Interrupted. `perdure resume` finishes it." if interrupted else run.reason,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sqlalchemy import Connection
 
 from perdure.budget import operator_caps
-from perdure.budget.accounts import Holder, Payer
+from perdure.budget.accounts import Payer, caller
 from perdure.budget.caps import Budget
 from perdure.budget.ledger import Ledger
 from perdure.budget.prices import Cost, Tariff, tariff
@@ -18,6 +18,7 @@ from perdure.core import tracing
 from perdure.core.clock import now
 from perdure.core.errors import DiskFullError, SettingsError
 from perdure.core.settings import ApplicationSettings, Settings, expand
+from perdure.engine.streaming import Readers, TextWriter
 from perdure.llm.declarations import declared
 from perdure.llm.messages import Usage
 from perdure.personas import bindings, versions
@@ -42,6 +43,12 @@ class Services:
         self.opened_at = now()
         self.database = _open_database(settings)
         self.ledger = Ledger(self.database, _caps_of)
+        self.readers = Readers(self.database)
+        self.text_writer = TextWriter(self.database, self.readers)
+        self.launch: Callable[[Run], None] = lambda _run: None
+        """Has a workflow drive a run that was given to this process's queue. The worker sets it."""
+        self.hurry: Callable[[], object] = lambda: None
+        """Has runs that may go on looked for now, if this process is a long-running worker."""
         self._made: dict[tuple[object, ...], Any] = {}
         self._making = threading.RLock()
         self.closing = ExitStack()
@@ -55,6 +62,9 @@ class Services:
     @cached_property
     def toolkit(self) -> Toolkit:
         return Toolkit(self.settings)
+
+    def has_model(self, name: str) -> bool:
+        return name in self.settings.llms
 
     def model(self, name: str) -> tuple["Model", Tariff]:
         def make() -> tuple["Model", Tariff]:
@@ -136,11 +146,15 @@ class Services:
 
 
 def payer_of(run: Run, stage: str) -> Payer:
-    return Payer(team=run.team, run_id=run.id, persona=run.stage(stage).persona, agent=run.agent, subject=run.subject)
+    pin = run.stage(stage)
+    callers = tuple(name for name in dict.fromkeys(pin.callers) if name != pin.persona) or None
+    return Payer(
+        team=run.team, run_id=run.id, persona=pin.persona, agent=run.agent, subject=run.subject, callers=callers
+    )
 
 
-def _caps_of(connection: Connection, payer: Payer) -> dict[Holder, Budget]:
-    written: dict[Holder, Budget] = {}
+def _caps_of(connection: Connection, payer: Payer) -> dict[str, Budget]:
+    written = {caller(name): versions.budget_of(connection, payer.team, name) for name in payer.callers or ()}
     if payer.persona:
         written["persona"] = versions.budget_of(connection, payer.team, payer.persona)
     if payer.agent:

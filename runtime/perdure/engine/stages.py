@@ -17,7 +17,7 @@ from perdure.core import errors, tracing
 from perdure.core.model import Frozen
 from perdure.core.text import storable
 from perdure.core.waiting import Suspend, may_suspend
-from perdure.engine import lifecycle, loop, maintenance, pipelines, signatures
+from perdure.engine import lifecycle, loop, maintenance, pipelines, signatures, thread_turns
 from perdure.engine.context import StageWork
 from perdure.engine.execution import Execution, Retry, Tries
 from perdure.engine.lifecycle import Ending, FollowUp
@@ -73,8 +73,10 @@ def work_on(
         try:
             with services.database.read() as connection:
                 run = lifecycle.driven(connection, ref.run_id, ref.generation)
+            if run.is_in_thread:
+                thread_turns.take_turn(services, run)
             execution = Execution(services, run, ref.tries, abandoned)
-            with tracing.span(run.stages[ref.index].name, run.request.traceparent, run_id=run.id):
+            with execution.closing, tracing.span(run.stages[ref.index].name, run.request.traceparent, run_id=run.id):
                 ending = _work(execution, ref.index, is_repeat or run.generation > 1)
             _log.info("done", status=ending and ending.status)
             if ending is None:
@@ -171,10 +173,7 @@ def _input(run: Run, index: int, values: dict[str, Any]) -> Any:
 
 def _call(work: StageWork, function: StageFunction, given: Any) -> StageResult:
     try:
-        with inside_tool(work.stage):
-            value = work.call(function, given, work.stage)
-            if inspect.iscoroutine(value):
-                value = work.runner.run(value)
+        value = _returned(work, function, given)
         is_unchanged = isinstance(value, Unchanged) or value is Unchanged
         if is_unchanged:
             value = value.output if isinstance(value, Unchanged) else None
@@ -192,6 +191,16 @@ def _call(work: StageWork, function: StageFunction, given: Any) -> StageResult:
     changes = Changes.between(work.snapshot, work.state) if "state" in vars(work) else work.changes
     warning = work.warning and redact(storable(work.warning))
     return StageResult(value=kept, unchanged=is_unchanged, state=changes, warning=warning)
+
+
+def _returned(work: StageWork, function: StageFunction, given: Any) -> Any:
+    try:
+        with inside_tool(work.stage):
+            value = work.call(function, given, work.stage)
+            return work.runner.run(value) if inspect.iscoroutine(value) else value
+    finally:
+        if work.execution.interruption:
+            raise work.execution.interruption from None
 
 
 def _forget_failed_steps(work: StageWork, error: BaseException) -> None:

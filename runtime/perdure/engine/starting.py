@@ -1,6 +1,7 @@
 """Creates runs. Each is in the store before Temporal hears of it, so none can be lost between the two."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from datetime import date
 from typing import Any
 
@@ -38,7 +39,7 @@ _applied: dict[tuple[str, str, str], Persona] = {}
 
 def check_pipeline(services: Services, team: str, pipeline: Sequence[GivenStage], folders: Sequence[str] = ()) -> None:
     """Refuse, before anything is started, what would fail in every run: a missing model, price, tool or function."""
-    names = _names(pipeline)
+    names = names_of(pipeline)
     if known := pipelines.find(names):
         with services.database.write() as connection:
             pinned = [each for each in pipelines.pin(connection, team, names) if each.persona]
@@ -46,18 +47,19 @@ def check_pipeline(services: Services, team: str, pipeline: Sequence[GivenStage]
         for stage, persona in personas.items():
             # A stage that consults its persona can tell that there is no model, and do without.
             if stage not in known.consults or persona.model != MAIN_MODEL or MAIN_MODEL in services.settings.llms:
-                _check_usable(services, persona)
+                _check_usable(services, persona, team)
         return
     for given, name in zip(pipeline, names, strict=True):
         if isinstance(given, Persona):
-            check_persona(services, given)
-            _check_usable(services, given)
+            check_persona(services, given, team)
+            for each in (*given.delegates, given):
+                _check_usable(services, each, team)
         elif pipelines.is_function(name):
             signatures.check_stage(references.load_stage(name, folders))
         else:
             with services.database.write() as connection:
                 persona = _stored(services, connection, team, pipelines.pin_persona(connection, team, name, name))
-            _check_usable(services, persona)
+            _check_usable(services, persona, team)
 
 
 def check_inputs(
@@ -70,7 +72,7 @@ def check_inputs(
 ) -> None:
     if not 0 < len(texts) <= MAX_RUNS:
         raise InputError(f"There are {len(texts):,} inputs. Give from 1 to {MAX_RUNS:,}.")
-    names = _names(pipeline)
+    names = names_of(pipeline)
     known = pipelines.find(names)
     if known and known.subject and (subject is None or any(texts) or user or thread):
         raise InputError(known.usage or f"`{known.name}` takes a subject, and no text, user or thread. Give only that.")
@@ -101,36 +103,49 @@ def start(
     budget: Budget | None = None,
     folders: Sequence[str] = (),
     attached: Sequence[Attachment] = (),
+    more: Mapping[str, Any] | None = None,
+    within: Connection | None = None,
 ) -> list[Run]:
     """One new run for each text, once `check_inputs` and `check_pipeline` have passed.
 
     Personas that are given whole are applied and pinned in one transaction, so that no other caller's can take their
-    place. `folders` hold the modules of functions that are given by name.
+    place. That is `within`, if the caller has one. `folders` hold the modules of functions that are given by name, and
+    `more` has other fields of the runs' requests.
 
     No other program can resume a run that has a closure or a method. So if its own left one unfinished, that goes on.
     """
-    names, caps = _names(pipeline), budget.given() if budget else {}
+    names, caps = names_of(pipeline), budget.given() if budget else {}
     if not caps.keys() <= RUN_DEFAULTS.given().keys():
         raise InputError("A run has only the caps that end in `_per_run`. Set the others on a persona or the team.")
     if (known := pipelines.find(names)) and known.subject:
         if attached:
             raise InputError(f"`{known.name}` reads only its subject. Leave the attachments out.")
-        return start_on_subjects(services, queue, known.name, [subject or ""], team=team, caps=caps)
-    with services.database.write() as connection:
+        return start_on_subjects(services, queue, known.name, [subject or ""], team=team, caps=caps, within=within)
+    with nullcontext(within) if within else services.database.write() as connection:
         stages, given = _pin(services, connection, team, pipeline, names, folders)
-        common = {"team": team, "user": user, "thread": thread, "subject": subject, "caps": caps, "queue": queue}
-        asked = {"options": options_for(services), "fingerprints": bindings.fingerprints(given)}
+        common: dict[str, Any] = {
+            "team": team,
+            "user": user,
+            "thread": thread,
+            "subject": subject,
+            "caps": caps,
+            "queue": queue,
+        }
+        common["generation"] = int(queue != workers.UNCLAIMED)
+        asked = {"options": options_for(services), "fingerprints": bindings.fingerprints(given), **(more or {})}
         references, started = tuple(each.reference for each in attached), []
         for text in texts:
             day = today() if known and known.dated else None
             request = Request(text=storable(text), as_of=day, attachments=references, **asked)
-            key = bindings.request_key(given, names, text, user, thread, subject, [each.digest for each in references])
+            about = (names, text, user, thread, subject, [each.digest for each in references])
+            key = None if more else bindings.request_key(given, *about)
             run = _left_unfinished(connection, team, key, queue) if key else None
             if run is None:
                 fresh = Run(pipeline=pipelines.name_of(names), stages=stages, request=request, **common)
                 run = runs.create(connection, fresh.model_copy(update={"request_key": key}) if key else fresh)
                 attachments.save(connection, run.id, {each.reference.digest: each.data for each in attached})
-            bindings.bind(run.id, given)
+            if queue != workers.UNCLAIMED:
+                bindings.bind(run.id, given)
             started.append(run)
     return started
 
@@ -146,13 +161,14 @@ def start_on_subjects(
     options: Mapping[str, Any] | None = None,
     without_model: bool = False,
     caps: Mapping[str, Any] | None = None,
+    within: Connection | None = None,
 ) -> list[Run]:
     """One run of an application's pipeline for each subject. One that the same request left unfinished goes on."""
     known = pipelines.named()[pipeline]
     spelt = dict.fromkeys((known.subject or str)(storable(each)) for each in subjects)
     chosen, day = options_for(services, options), as_of or (today() if known.dated else None)
     request, started = Request(as_of=day, options=chosen, without_model=without_model), []
-    with services.database.write() as connection:
+    with nullcontext(within) if within else services.database.write() as connection:
         teams.lock(connection, team)
         lifecycle.release_dead_workers(connection)
         stages, living = pipelines.pin(connection, team, [pipeline]), workers.living_queues(connection)
@@ -174,7 +190,9 @@ def start_on_subjects(
 
 def hand_over(run: Run, pipeline: Sequence[GivenStage]) -> None:
     """Give a run that another process began the functions of this pipeline."""
-    names = _names(pipeline)
+    names = names_of(pipeline)
+    if pipelines.find(names) and pipelines.name_of(names) == run.pipeline:
+        return
     if names != [stage.function or stage.persona for stage in run.stages]:
         raise InputError(f"Run {run.id} is of the pipeline {run.pipeline}. Give the one that it was started with.")
     given = [each if isinstance(each, Persona) else name for each, name in zip(pipeline, names, strict=True)]
@@ -211,7 +229,7 @@ def _left_unfinished(connection: Connection, team: str, key: str, queue: str) ->
     return None
 
 
-def _names(pipeline: Sequence[GivenStage]) -> list[str]:
+def names_of(pipeline: Sequence[GivenStage]) -> list[str]:
     if not 0 < len(pipeline) <= pipelines.MOST_STAGES:
         raise InputError(f"A pipeline has 1 to {pipelines.MOST_STAGES} stages. Name a persona or a function.")
     names = []
@@ -237,8 +255,9 @@ def _pin(
 ) -> tuple[tuple[Stage, ...], dict[str, bindings.Given]]:
     """The stages, and by stage the objects that this process has for them."""
     whole = {place: each for place, each in enumerate(pipeline) if isinstance(each, Persona)}
-    applied = {place: versions.save(connection, team, each, "Python").version for place, each in whole.items()}
-    _applied.update({(services.database.name, team, each.name): each for each in whole.values()})
+    applied = {place: versions.save_with_delegates(connection, team, each).version for place, each in whole.items()}
+    for persona in (one for each in whole.values() for one in (*each.delegates, each)):
+        _applied[services.database.name, team, persona.name] = persona
     stages, given = list(pipelines.pin(connection, team, names, folders)), dict[str, bindings.Given]()
     for place, stage in enumerate(stages):
         if place in whole:
@@ -250,8 +269,8 @@ def _pin(
     return tuple(stages), given
 
 
-def _check_usable(services: Services, persona: Persona) -> None:
-    check_tools(services, persona)
+def _check_usable(services: Services, persona: Persona, team: str) -> None:
+    check_tools(services, persona, team)
     for name in filter(None, (persona.model, persona.fallback)):
         services.model(name)
 

@@ -9,6 +9,7 @@ import asyncio
 import heapq
 import itertools
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -108,11 +109,15 @@ class StepRunner:
                 has_other_tasks = len(asyncio.all_tasks()) > 2
                 if not await self._changes_within(_GRACE_SECONDS if is_brief or has_other_tasks else 0):
                     raise _most_pressing(waits)
-            elif not await self._changes_within(LONGEST_IDLE_SECONDS):
+            elif not (await self._changes_within(LONGEST_IDLE_SECONDS) or self._hosted_agent_is_busy):
                 raise RunError(
                     f"The stage went {LONGEST_IDLE_SECONDS:.0f} s without a step. Wait with `context.sleep`, and do "
                     "long work with `context.step`."
                 )
+
+    @property
+    def _hosted_agent_is_busy(self) -> bool:
+        return time.monotonic() - self._execution.progressed_at < LONGEST_IDLE_SECONDS
 
     async def _changes_within(self, seconds: float) -> bool:
         if seconds and not self._changed.is_set():

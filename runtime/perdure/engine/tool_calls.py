@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from datetime import datetime, timedelta
@@ -23,11 +24,13 @@ from perdure.core.threads import in_thread
 from perdure.core.waiting import Suspend, may_suspend
 from perdure.core.yamlfile import explain_all
 from perdure.engine import signatures
-from perdure.engine.execution import MOST_DEATHS, suspects
+from perdure.engine.execution import MOST_DEATHS, Execution, suspects
+from perdure.engine.gateway import Gateway
 from perdure.engine.model_calls import ask_until_answered, reply_of
-from perdure.engine.services import Services, payer_of
+from perdure.engine.services import payer_of
 from perdure.engine.tool_results import keep_attachments, shown
 from perdure.engine.toolbox import needs_approval, tools_of
+from perdure.engine.waiting_steps import answer_to
 from perdure.llm.messages import Message, Prompt, ToolCall
 from perdure.memory.screening import redact
 from perdure.personas.conversation import ToolResult, arguments_of
@@ -50,8 +53,7 @@ class ToolStep:
 
     def __init__(
         self,
-        services: Services,
-        run: Run,
+        execution: Execution,
         stage: str,
         key: StepKey,
         call: ToolCall,
@@ -60,18 +62,19 @@ class ToolStep:
         stamp: Callable[[], datetime] = now,
     ) -> None:
         """`stamp` gives the time at which it ended, and is called just before it is journaled."""
-        self._services, self._run, self._stage, self._key = services, run, stage, key
+        self._execution, self._services, self._run = execution, execution.services, execution.run
+        self._stage, self._key = stage, key
         self._call, self._asked_at, self._stamp = call, asked_at, stamp
-        self._claim = Claim(payer=payer_of(run, stage), kind="tool", name=storable(call.name)[:200], step=key)
+        self._claim = Claim(payer=payer_of(self._run, stage), kind="tool", name=storable(call.name)[:200], step=key)
         self._is_a_functions = key.stage != stage
         # The step whose idempotency key it uses: an earlier one's, if it repeats a call whose outcome is unknown.
         self._keyed_by = key.label
 
-    def take_for_model(self, calls_before: Sequence[ToolCall]) -> Step:
-        """`calls_before` are those that come before it in the same reply."""
-        persona, name = self._services.persona(self._run, self._stage), self._call.name
-        if (tool := tools_of(self._services, persona, with_log=True).get(name)) is None:
-            known = tools_of(self._services, persona)
+    def take_for_model(self, calls_before: Sequence[ToolCall], consult: Callable[[str, str], ToolResult]) -> Step:
+        """`calls_before` come before it in the same reply. `consult` has a persona do a task."""
+        persona, name, team = self._services.persona(self._run, self._stage), self._call.name, self._run.team
+        if (tool := tools_of(self._services, persona, team, with_log=True).get(name)) is None:
+            known = tools_of(self._services, persona, team)
             return self._tell(_error(f"There is no tool `{name}`. {suggest(name, known)}", read_only=True))
         if refused := self._refuse_if_cut(tool):
             return refused
@@ -81,11 +84,19 @@ class ToolStep:
             arguments = tool.parse(given)
         except ValidationError as error:
             return self._tell(_error(explain_all(error, tool.arguments), read_only=True))
+        is_guarded = needs_approval(self._services, persona, name, team)
+        if tool.asks_user or tool.delegate:
+            if is_guarded and (refusal := self._ask(f"{self._key.label}/permission", "permission", arguments)):
+                return self._tell(_error(f"{refusal} It was not done."))
+            (text,) = map(storable, arguments.model_dump().values())
+            database = self._services.database
+            result = consult(tool.delegate, text) if tool.delegate else answer_to(database, self._run, self._key, text)
+            return self._tell(result.model_copy(update={"read_only": True}))
         number = 0
         if self._run.forked_from:
             number += sum(step.key.turn < self._key.turn for step in self._alike(self._run))
             number += sum(_is_same(self._call, each) for each in calls_before)
-        return self._take(tool, arguments, number, needs_approval(self._services, persona, name))
+        return self._take(tool, arguments, number, is_guarded)
 
     def take_for_stage(self, tool: Tool, arguments: BaseModel) -> Step:
         return self._refuse_if_cut(tool) or self._take(tool, arguments, self._key.turn - 1, is_guarded=False)
@@ -164,7 +175,7 @@ class ToolStep:
         raise Overdue(lambda: self._step(self._result(tool, calling)))
 
     def _context(self) -> ToolContext:
-        run, questions = self._run, itertools.count(1)
+        run, questions, hosted = self._run, itertools.count(1), Counter[str]()
 
         def ask(question: str) -> str:
             key = StepKey(run_id=run.id, stage=self._key.label, turn=next(questions))
@@ -180,12 +191,15 @@ class ToolStep:
             as_of=run.request.as_of,
             key=digest(run.id, self._keyed_by),
             ask=ask,
+            gateway=lambda model=None: Gateway(self._execution, self._stage, self._key.label, hosted, model),
         )
 
     def _result(self, tool: Tool, calling: Future[object]) -> ToolResult:
         error = calling.exception()
         if isinstance(error, PausedError | RunCancelled | UnavailableError):
             raise error  # These concern the run. An outage, above all, must not reach the model as an answer.
+        if error is not None and self._execution.interruption:
+            raise self._execution.interruption  # It may have failed for that, which is no result to keep.
         if error is not None:
             result = _error(f"{type(error).__name__}: {error}", read_only=tool.read_only)
             if self._is_a_functions and isinstance(error, Exception):

@@ -1,26 +1,32 @@
-"""Finds the tools that a persona names: its own functions, NAT's, MCP servers', and those built in or added."""
+"""Finds the tools that a persona names: functions, NAT's, MCP servers', other personas, and those built in or added."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from typing import Annotated, Any
+from functools import cache
+from typing import Annotated, Any, NoReturn
 
 from pydantic import BaseModel, Field
 
 from perdure.core import applications
 from perdure.core.errors import InputError
-from perdure.core.text import suggest
+from perdure.core.names import DEFAULT_TEAM
+from perdure.core.text import one_line, suggest
 from perdure.engine import mcp_tools, pipelines, recall
 from perdure.engine.file_tools import FileTools
+from perdure.engine.initiative_tools import ASK_USER, InitiativeTools
 from perdure.engine.services import Services
 from perdure.engine.toolsets import LogTools, Toolset
 from perdure.llm.messages import ToolSpec
 from perdure.memory.selection import Kind
+from perdure.personas import versions
 from perdure.personas.context import LOG_TOOL
 from perdure.personas.conversation import quoted
-from perdure.personas.persona import MAIN_MODEL, Persona
+from perdure.personas.persona import MAIN_MODEL, Delegate, Persona
 from perdure.tools import references
-from perdure.tools.functions import Tool, ToolContext, from_function, tool
+from perdure.tools.functions import DEFAULT_TIMEOUT_SECONDS, Tool, ToolContext, from_function, tool
 from perdure.tools.mcp.names import Selection, selection_of
+
+HOSTED_TIMEOUT_SECONDS = 3600.0
 
 
 class MemoryTools(Toolset):
@@ -45,11 +51,13 @@ class MemoryTools(Toolset):
         )
 
 
-_BUILT_IN = (MemoryTools, FileTools, LogTools)
+_BUILT_IN = (MemoryTools, FileTools, LogTools, InitiativeTools)
 
 
-def find_tool(services: Services, persona: Persona, reference: str) -> Tool:
+def find_tool(services: Services, persona: Persona, reference: str, team: str = DEFAULT_TEAM) -> Tool:
     """One tool. The name of an MCP server is refused, since it stands for many."""
+    if isinstance(reference, Delegate):
+        return _from_persona(reference, reference.persona)
     if selection := selection_in(services, reference):
         offers = mcp_tools.offers_of(services, selection, reference)
         if selection.name is None:
@@ -63,9 +71,16 @@ def find_tool(services: Services, persona: Persona, reference: str) -> Tool:
         return own[reference]
     if reference in settings.functions:
         return services.once(("function", reference), lambda: _from_nat(services, reference))
+    with services.database.read() as connection:
+        if found := versions.latest(connection, team, reference) or versions.latest(
+            connection, DEFAULT_TEAM, reference
+        ):
+            return _from_persona(reference, found.persona)
+        known = [*own, *settings.functions, *settings.mcp_servers, *versions.names(connection, team)]
     raise InputError(
-        f"There is no tool `{reference}`. {suggest(reference, [*own, *settings.functions, *settings.mcp_servers])} "
-        "One of your own is written `module:function`, and an MCP server is declared under `mcp_servers`."
+        f"There is no tool `{reference}`. {suggest(reference, known)} "
+        "A function is written `module:function`, a persona is applied first or with it, and an MCP server is declared "
+        "under `mcp_servers`."
     )
 
 
@@ -79,9 +94,11 @@ def selection_in(services: Services, reference: str) -> Selection | None:
     return selection_of(reference, settings.mcp_servers)
 
 
-def tools_of(services: Services, persona: Persona, *, with_log: bool = False) -> dict[str, Tool]:
+def tools_of(
+    services: Services, persona: Persona, team: str = DEFAULT_TEAM, *, with_log: bool = False
+) -> dict[str, Tool]:
     """By the names that the model calls them. The first call waits for the persona's MCP servers to start."""
-    found, served = _local_tools(services, persona, with_log=with_log), dict[str, str]()
+    found, served = _local_tools(services, persona, team, with_log=with_log), dict[str, str]()
     for reference, selection in _selections(services, persona.tools).items():
         for offer in mcp_tools.offers_of(services, selection, reference):
             name = offer.tool.spec.name
@@ -101,52 +118,61 @@ def tools_of(services: Services, persona: Persona, *, with_log: bool = False) ->
     return found
 
 
-def needs_approval(services: Services, persona: Persona, name: str) -> bool:
+def needs_approval(services: Services, persona: Persona, name: str, team: str = DEFAULT_TEAM) -> bool:
     """A persona may list the tool as the model calls it, or as `tools` could name it, or list its MCP server."""
     listed = persona.autonomy.approve_tools
     selections = _selections(services, listed)
     if name in listed or any(each.covers(name) for each in selections.values()):
         return True
     local = (each for each in persona.tools if each in listed and each not in selections)
-    return any(find_tool(services, persona, each).spec.name == name for each in local)
+    return any(find_tool(services, persona, each, team).spec.name == name for each in local)
 
 
-def check_tools(services: Services, persona: Persona) -> None:
+def check_tools(services: Services, persona: Persona, team: str = DEFAULT_TEAM) -> None:
     """Refuse tools that no run could use. No MCP server is asked: one that is down is for the run to wait for."""
-    _local_tools(services, persona)
+    _local_tools(services, persona, team)
     for selection in _selections(services, persona.tools).values():
         mcp_tools.check_entry(services, selection.server)
 
 
-def check_persona(services: Services, persona: Persona) -> None:
-    if problem := problem_in(services, persona):
-        raise InputError(f"The persona `{persona.name}` cannot be used. {problem[1]}")
+def check_persona(services: Services, persona: Persona, team: str = DEFAULT_TEAM) -> None:
+    for each in (*persona.delegates, persona):
+        if problem := problem_in(services, each, team):
+            raise InputError(f"The persona `{each.name}` cannot be used. {problem[1]}")
 
 
-def problem_in(services: Services, persona: Persona) -> tuple[list[str | int], str] | None:
+def problem_in(
+    services: Services, persona: Persona, team: str, coming: Collection[str] = (), *, imports: bool = True
+) -> tuple[list[str | int], str] | None:
     """What is wrong that only the settings and the tools can show, and where in the definition it is.
 
-    No MCP server is started, so the names of its tools are left for the first turn of a run to check.
+    `coming` names the personas that are applied with it. No MCP server is started, so the names of its tools are left
+    for the first turn of a run to check. Unless it `imports`, so is all that needs a worker's code and settings.
     """
     if (taken := pipelines.find(persona.name)) and persona.name not in taken.consults:
         return ["name"], f"`{persona.name}` names an application's pipeline. Choose another name."
+    if not imports:
+        return None
     served = _selections(services, persona.tools)
+    taken_names = {*named_tools(services), *services.settings.functions, *served}
+    later = {each for each in persona.tools if each in (*coming, persona.name) and each not in taken_names}
     for index, reference in enumerate(persona.tools):
         try:
             if reference in served:
                 mcp_tools.check_enabled(services, served[reference].server)
-            else:
-                find_tool(services, persona, reference)
+            elif reference not in later:
+                find_tool(services, persona, reference, team)
         except InputError as error:
             return ["tools", index], str(error)
-    names = [*_local_tools(services, persona), *served]
+    present = persona.model_copy(update={"tools": tuple(each for each in persona.tools if each not in later)})
+    names = [*_local_tools(services, present, team), *served]
     for index, name in enumerate(persona.autonomy.approve_tools):
         guarded = selection_in(services, name)
         is_served = guarded and any(guarded.overlaps(each) for each in served.values())
         if name not in names and name not in persona.tools and not is_served:
             return ["autonomy", "approve_tools", index], f"`{name}` is not one of its tools. {suggest(name, names)}"
     for key, model in (("model", persona.model), ("fallback", persona.fallback)):
-        if model not in (None, MAIN_MODEL, *services.settings.llms):
+        if model and model != MAIN_MODEL and not services.has_model(model):
             return [key], f"No model `{model}` is declared under `llms`. {suggest(str(model), services.settings.llms)}"
     return None
 
@@ -155,7 +181,8 @@ def named_tools(services: Services) -> dict[str, Tool]:
     """Those that are built in, and those that applications add."""
 
     def gather() -> dict[str, Tool]:
-        built_in = [replace(tool, built_in=True) for kind in _BUILT_IN for tool in _tools_in(kind, services)]
+        own = (tool for kind in _BUILT_IN for tool in _tools_in(kind, services))
+        built_in = [replace(tool, built_in=True, asks_user=tool.spec.name == ASK_USER) for tool in own]
         added = [tool for given in applications.provided("tools") for tool in _tools_in(given, services)]
         found = applications.by_name("tool", [(tool.spec.name, tool) for tool in (*added, *built_in)])
         return found | {tool.spec.name: tool for tool in built_in}
@@ -163,10 +190,10 @@ def named_tools(services: Services) -> dict[str, Tool]:
     return services.once(("tools",), gather)
 
 
-def _local_tools(services: Services, persona: Persona, *, with_log: bool = False) -> dict[str, Tool]:
+def _local_tools(services: Services, persona: Persona, team: str, *, with_log: bool = False) -> dict[str, Tool]:
     listed = dict.fromkeys([*persona.tools, *([LOG_TOOL] if with_log else [])])
     named = [each for each in listed if not selection_in(services, each)]
-    found = {tool.spec.name: tool for tool in (find_tool(services, persona, each) for each in named)}
+    found = {tool.spec.name: tool for tool in (find_tool(services, persona, each, team) for each in named)}
     if len(found) < len(named):
         raise InputError(f"Two tools of `{persona.name}` have the same name. Rename one.")
     return found
@@ -183,15 +210,42 @@ def _tools_in(given: type[Toolset] | Callable[..., Any], services: Services) -> 
     return [from_function(getattr(toolset, name)) for name in vars(given) if not name.startswith("_")]
 
 
-def _from_nat(services: Services, name: str) -> Tool:
-    function = services.toolkit.function(name)
+class _Task(BaseModel):
+    task: str = Field(
+        pattern=r"\S", max_length=200_000, description="All that it needs: it sees nothing else of yours."
+    )
 
-    def call(given: BaseModel, _context: ToolContext) -> Any:
-        return services.toolkit.wait(function.ainvoke(given))
+
+def _from_persona(name: str, persona: Persona) -> Tool:
+    def call(_task: BaseModel, _context: ToolContext) -> NoReturn:
+        raise InputError(f"`{name}` is a persona. Try it with `perdure run`.")
+
+    about = persona.role or one_line(persona.instructions, 200)
+    description = f"Give a task to {persona.name}, another assistant, and get its answer. About it: {about}"
+    spec = ToolSpec(name=name.replace(".", "_"), description=description, parameters=_task_schema())
+    return Tool(spec, _Task, call, built_in=True, delegate=name)
+
+
+@cache
+def _task_schema() -> dict[str, Any]:
+    return _Task.model_json_schema()
+
+
+def _from_nat(services: Services, name: str) -> Tool:
+    """One that uses a model is built anew for each call, against that call's gateway."""
+    toolkit = services.toolkit
+    uses_model = toolkit.uses_model(name)
+    if uses_model:
+        from perdure.engine import gateway_server
+
+    function = toolkit.function(name, gateway_server.url() if uses_model else "")
+
+    def call(given: BaseModel, context: ToolContext) -> Any:
+        if not uses_model:
+            return toolkit.wait(function.ainvoke(given))
+        with context.gateway() as gateway:
+            return toolkit.call_through(name, given.model_dump(exclude_unset=True), gateway.url, gateway.key)
 
     schema = function.input_schema
-    return Tool(
-        ToolSpec(name=name, description=function.description or name, parameters=schema.model_json_schema()),
-        schema,
-        call,
-    )
+    spec = ToolSpec(name=name, description=function.description or name, parameters=schema.model_json_schema())
+    return Tool(spec, schema, call, timeout=HOSTED_TIMEOUT_SECONDS if uses_model else DEFAULT_TIMEOUT_SECONDS)

@@ -18,7 +18,9 @@ from perdure.memory import tombstones
 from perdure.personas.conversation import ToolResult
 from perdure.store import approvals, journal, teams, waits
 from perdure.store.agent_tables import events
+from perdure.store.database import Database
 from perdure.store.journal import Step, StepKey
+from perdure.store.runs import Run
 
 # A sleep with no more than this to go leaves its run `running`. A longer one pauses it.
 LONGEST_TIMER_SECONDS = 60
@@ -35,6 +37,17 @@ def as_timedelta(duration: Duration, what: str) -> timedelta:
     if span > LONGEST_WAIT:
         raise InputError(f"{what} takes seconds or a timedelta, of up to ten years.")
     return span
+
+
+def answer_to(database: Database, run: Run, key: StepKey, question: str) -> ToolResult:
+    """A person's answer, or that they declined. Until there is one, it raises PausedError."""
+    timeout = LONGEST_WAIT.total_seconds()
+    asked = approvals.ask(
+        database, run, key.label, action="ask_user", detail=question, timeout=timeout, kind="question", step=key
+    )
+    if asked.refusal:
+        return ToolResult(text=f"Error: The question got no answer. {asked.refusal}", failed=True)
+    return ToolResult(text=asked.comment or "")
 
 
 class WaitingSteps:
@@ -73,19 +86,9 @@ class WaitingSteps:
             return self._over(key, "wait_for", {"type": kind}, result, stamp, found["id"] if found else None)
 
     def ask_user(self, key: StepKey, question: str, stamp: Stamp) -> Step:
-        asked = approvals.ask(
-            self._database,
-            self._run,
-            key.label,
-            action="ask_user",
-            detail=question,
-            timeout=LONGEST_WAIT.total_seconds(),
-            kind="question",
-        )
-        if asked.refusal:
-            result = ToolResult(text=f"Error: The question got no answer. {asked.refusal}", failed=True)
-        else:
-            result = ToolResult(text=json.dumps(asked.comment, ensure_ascii=False))
+        result = answer_to(self._database, self._run, key, question)
+        if not result.failed:
+            result = ToolResult(text=json.dumps(result.text, ensure_ascii=False))
         return self._over(key, "ask_user", {"question": question}, result, stamp)
 
     def _next_event(self, connection: Connection, kind: str, until: datetime | None) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Row, delete, select
 from perdure.engine import state
 from perdure.erasure import tables
 from perdure.erasure.cutting import Copies, Cutter, Shown, lines_in
-from perdure.store import journal, signals
+from perdure.store import journal, run_events, signals
 from perdure.store.approvals import withdraw
 from perdure.store.runs import Run
 from perdure.store.tables import approvals, checkpoints, notes, steps
@@ -30,11 +30,14 @@ _STRUCTURE = (
     "cursor",
     "keyed_by",
     "types",
+    "attempt",
+    "options",
 )
 _SAID_IN_CHECKPOINTS = ("task", "value", "message", "state", "warning")
 _SPARED = {
     "steps": _STRUCTURE,
-    "runs": ("as_of", "options", "traceparent", "fingerprints", "attachments", "timezone"),
+    "messages": _STRUCTURE,
+    "runs": ("as_of", "traceparent", "fingerprints", "timezone", "timer", *_STRUCTURE),
     "events": ("specversion", "id", "source", "type", "subject", "time", "perdureuser", "traceparent"),
 }
 
@@ -58,6 +61,7 @@ def cut_run(connection: Connection, run: Run, shown: Collection[Shown], intact: 
         return None
     cutter = Cutter(seen, intact)
     cutter.own(signals.of_run(connection, run.id))
+    cutter.told(list(run.request.history))
     (cutter.told if any(each.is_request for each in seen) else cutter.own)(run.request.text)
     for _, is_said, value in history:
         (cutter.said if is_said else cutter.told)(value)
@@ -72,14 +76,19 @@ def cut_run(connection: Connection, run: Run, shown: Collection[Shown], intact: 
             return cut_quotations(value)
         if table == "steps":
             value = _without_reasoning(value)
+        if table == "messages" and column == "details":
+            value = {key: each for key, each in value.items() if key != "reasoning"}
         if table == "states":
             return cutter.cut(value)
         if table == "checkpoints":
             fields = json.loads(value)
             cut = fields | {key: cutter.cut(fields[key]) for key in _SAID_IN_CHECKPOINTS if key in fields}
+            if "history" in fields:
+                cut["history"] = cutter.cut(_without_reasoning(fields["history"]), sparing=_STRUCTURE)
             return value if cut == fields else json.dumps(cut)
         return cutter.cut(value, sparing=() if column == "output" else _SPARED.get(table, ()))
 
+    run_events.blank_text(connection, run.id)
     changed = {
         table.name: tables.rewrite(connection, table, table.c[ownership.run] == run.id, partial(change, table.name))
         for table, ownership in tables.declared()

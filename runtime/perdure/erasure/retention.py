@@ -10,12 +10,15 @@ from perdure.budget.accounts import Payer
 from perdure.core import clock
 from perdure.core.model import Frozen
 from perdure.engine.services import Services
+from perdure.store import run_events
 from perdure.store.agent_tables import events, wakeups
 from perdure.store.database import Database, insert_new
 from perdure.store.runs import UNFINISHED
 from perdure.store.tables import attachments, checkpoints, pruned_runs, runs, steps
+from perdure.store.tables import run_events as event_rows
 
 BATCH = 100
+STREAMED_TEXT_DAYS = 1
 
 _ATTRIBUTES = ("specversion", "id", "source", "type", "subject", "time")
 # A run that is replaced while it waits hands its events to the next.
@@ -36,6 +39,8 @@ class Pruned(Frozen):
 def prune(services: Services, *, dry_run: bool = False) -> Pruned:
     """Delete old runs' journals and old events' bodies. Safe to interrupt, to repeat, and to run twice at once."""
     database, settings, counts = services.database, services.settings, Counter[str]()
+    if not dry_run:
+        _drop_streamed_text(database)
     if settings.keep_journal_days is not None:
         is_pruned = select(pruned_runs).where(pruned_runs.c.run_id == runs.c.id).exists()
         is_old = runs.c.status.not_in(UNFINISHED) & (runs.c.updated_at < _days_ago(settings.keep_journal_days))
@@ -69,6 +74,15 @@ def delete_expired(services: Services, *, dry_run: bool = False) -> int:
             memory.discard(team, [status for key in batch for status in own[key]])
             memory.discard(team, batch)
     return sum(map(len, doomed.values()))
+
+
+def _drop_streamed_text(database: Database) -> None:
+    """Its pieces serve only a reader who reconnects. The steps have it whole."""
+    has_text = select(event_rows).where(event_rows.c.run_id == runs.c.id, event_rows.c.type == "text").exists()
+    is_over = runs.c.status.not_in(UNFINISHED) & (runs.c.updated_at < _days_ago(STREAMED_TEXT_DAYS))
+    for ids in _pages(database, runs.c.id, is_over & has_text):
+        with database.write() as connection:
+            run_events.drop_text(connection, ids)
 
 
 def _days_ago(days: int) -> datetime:

@@ -17,14 +17,15 @@ from perdure.erasure.target import Target
 from perdure.memory import tombstones
 from perdure.memory.backend import Lineage
 from perdure.memory.record import Record
-from perdure.store import runs
+from perdure.store import runs, threads
 from perdure.store.agent_tables import events, outbox, rounds, wakeups
 from perdure.store.notes import Note
 from perdure.store.runs import UNFINISHED, Run
 from perdure.store.schema import ERASED
 from perdure.store.tables import attempts, notes, states
+from perdure.store.thread_tables import messages, thread_summaries, timers
 
-_THREAD_REACH = 100  # The most earlier exchanges that a persona can ask for.
+_COUNTED = {outbox.name: "messages", messages.name: "thread_messages", timers.name: "timers"}
 
 
 class Counts(Frozen):
@@ -37,6 +38,9 @@ class Counts(Frozen):
     files: int = 0
     events: int = 0
     messages: int = 0
+    """Those that were to be delivered."""
+    thread_messages: int = 0
+    timers: int = 0
     cut_runs: int = 0
     """These four belong to others, and lose only what they had from the target."""
     cut_memories: int = 0
@@ -51,7 +55,7 @@ class Sweep:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self._erases_names = bool(target.user or target.subject)
+        self._erases_names = bool(target.user or target.subject or target.thread)
         self.doomed: dict[str, Record] = {}
         self.replacements: dict[str, Record] = {}
         """By the key of a doomed memory, the part of it that stays."""
@@ -68,6 +72,8 @@ class Sweep:
         self._files: set[files.Place] = set()
         self._cut_runs: set[str] = set()
         self._tally = Counter[str]()
+        self._threads: dict[str, list[Run]] = {}
+        self._stale_summaries: set[tuple[str, int]] = set()
 
     @property
     def size(self) -> int:
@@ -121,13 +127,20 @@ class Sweep:
             self._find_readers(connection)
             for run_id in sorted(self._shown.keys() - self.own_runs):
                 self._cut_run(connection, lineage, run_id)
+        # Only now, since what they lost to the cuts had to be followed into the runs that read them.
+        for thread, since in self._stale_summaries:
+            threads.drop_summaries(connection, thread, since)
+        self._threads.clear()
         self._tally["cut_digests"] += cut_digests(connection, target, self._digest_cuts)
 
     def _empty_run(self, connection: Connection, run: Run) -> None:
         """Spend, times and statuses stay, so that budgets and histories still add up."""
         with_names = self._erases_names
-        if not self.target.is_only("user"):  # A thread has one user.
-            self._tell_thread(connection, run, [Shown(run.request.text), Shown(_text(run.output))])
+        said = threads.entries_of_run(connection, run.id) if run.thread else []
+        if not (self.target.is_only("user") or self.target.thread):  # Otherwise all of its thread goes.
+            self._tell_thread(connection, run, [Shown(_said_in(each.text, each.details)) for each in said])
+        for key, note in connection.execute(select(timers.c.id, timers.c.note).filter_by(run_id=run.id)).all():
+            self._lost[key].add(Shown(note))
         self._lose_lines(*files.cut_lines(connection, run.id, None, with_names=with_names))
         self._delete_notes(connection, notes.c.run_id == run.id)
         for key, entry in connection.execute(select(states.c.id, states.c.entry).filter_by(run_id=run.id)).all():
@@ -142,7 +155,10 @@ class Sweep:
         for table, ownership in tables.declared():
             if ownership.run:
                 count = tables.empty(connection, table, table.c[ownership.run] == run.id, with_names=with_names)
-                self._tally["messages"] += count if table is outbox else 0
+                if counted := _COUNTED.get(table.name):
+                    self._tally[counted] += count
+        if run.thread:
+            threads.delete_if_empty(connection, threads.of_run(run))
 
     def _empty_events(self, connection: Connection, rows: ColumnElement[bool]) -> None:
         for event in connection.execute(select(events).where(rows)).all():
@@ -247,10 +263,14 @@ class Sweep:
         self._cutters[run_id].append(cut.cutter)
         self._cut_runs.add(run_id)
         self._lose_lines(*files.cut_lines(connection, run_id, cut.cutter.cut))
-        if cut.rows["runs"]:
-            left = runs.get(connection, run_id)
-            pairs = ((run.request.text, left.request.text), (_text(run.output), _text(left.output)))
-            self._tell_thread(connection, run, [Shown(before, after) for before, after in pairs if before != after])
+        lost = [
+            Shown(_said_in(row.text, row.details), _said_in(new.get("text", row.text), new.get("details", row.details)))
+            for row, new in cut.rows[messages.name]
+        ]
+        lost += [Shown(row.text, new["text"]) for row, new in cut.rows[thread_summaries.name]]
+        self._tell_thread(connection, run, [each for each in lost if each.before != each.after])
+        for timer, values in cut.rows[timers.name]:
+            self._lost[timer.id].add(Shown(timer.note, values["note"]))
         for event, values in cut.rows[events.name]:
             self._tell_woken(connection, event, values["envelope"])
         for entry, values in cut.rows[states.name]:
@@ -267,8 +287,15 @@ class Sweep:
             self._lost[key] |= lines
 
     def _tell_thread(self, connection: Connection, run: Run, shown: Collection[Shown]) -> None:
-        for later in runs.later_in_thread(connection, run, _THREAD_REACH) if run.thread and shown else ():
-            self._shown[later.id] |= {each._replace(is_certain=False) for each in shown}
+        """Later runs may have been shown its messages, and a summary may have them in other words."""
+        if not (run.thread and shown):
+            return
+        if (thread := threads.of_run(run)) not in self._threads:
+            self._threads[thread] = runs.in_thread(connection, run.team, run.user, run.thread)
+        self._stale_summaries.add((thread, threads.position(connection, run)))
+        uncertain = {each._replace(is_certain=False) for each in shown}
+        for later in (each for each in self._threads[thread] if each.created_at > run.created_at):
+            self._shown[later.id] |= uncertain
 
     def _tell_woken(self, connection: Connection, event: Row[Any], left: dict[str, Any]) -> None:
         shown = Shown(_text(event.envelope.get("data")), _text(left.get("data")), is_certain=False, is_request=True)
@@ -277,6 +304,10 @@ class Sweep:
         for run_id in connection.scalars(select(wakeups.c.run_id).filter_by(event=event.key)).all():
             if run_id:
                 self._shown[run_id].add(shown)
+
+
+def _said_in(text: str, details: dict[str, Any]) -> str:
+    return "\n".join([text, *(call["arguments"] for call in details.get("tool_calls", ()))])
 
 
 def _differences(before: object, after: object) -> set[Shown]:

@@ -20,6 +20,8 @@ class Target(Frozen):
     agent: Name | None = None
     subject: Subject | None = None
     ticker: Ticker | None = None
+    thread: Name | None = None
+    """That thread of `user`, or the one of that name which has no user."""
     ids: tuple[Phrase, ...] = ()
     said_by: Time | None = None
     """When it first ended, if it is being repeated after a restore. Memories written since then stay."""
@@ -28,6 +30,8 @@ class Target(Frozen):
     def _names_something(self) -> "Target":
         if not (self._named or self.ids):
             raise ValueError("Name an id, a user, an agent, a subject or a ticker")
+        if self.thread and (self.ids or not self._named.keys() <= {"user", "thread"}):
+            raise ValueError("A thread is erased whole. Name only the thread and its user")
         return self
 
     @property
@@ -46,6 +50,8 @@ class Target(Frozen):
     def runs(self, connection: Connection) -> list[Run]:
         if self.ids:
             return []
+        if self.thread:
+            return runs.in_thread(connection, self.team, self.user, self.thread)
         return [
             run
             for run in runs.listing(connection, team=self.team, user=self.user, subject=self.subject, ordered=False)
@@ -54,7 +60,7 @@ class Target(Frozen):
 
     def events(self, connection: Connection) -> list[str]:
         """Their keys. An event is no agent's, since it may wake several."""
-        if self.ids or self.agent:
+        if self.ids or self.agent or self.thread:
             return []
         query = select(events.c.key).filter_by(
             team=self.team, **self.model_dump(include={"user", "subject"}, exclude_none=True)
@@ -66,6 +72,8 @@ class Target(Frozen):
     def memories(self, lineage: Lineage) -> list[Record]:
         if self.ids:
             return [record for record in lineage("id", self.ids) if self.has_memory(record)]
+        if self.thread:
+            return []  # They are found through its runs.
         fields = {"user_id": self.user, "agent_id": self.agent, "ticker": self.ticker, "subject_id": self.subject}
         field, value = next((field, value) for field, value in fields.items() if value)
         return [record for record in lineage(field, [value]) if self.has_memory(record)]

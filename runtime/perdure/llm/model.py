@@ -18,8 +18,7 @@ from perdure.core.text import one_line
 from perdure.core.threads import on_loop
 from perdure.llm import options, translation
 from perdure.llm.breaker import Breaker
-from perdure.llm.calls import Call as Call
-from perdure.llm.calls import most_input
+from perdure.llm.calls import Call, most_input
 from perdure.llm.declarations import LEAST_OUTPUT_TOKENS, USUAL_OUTPUT_TOKENS, Declaration
 from perdure.llm.failures import AdaptedError, FailedReply, ThrottledError, http_failure, names, unanswered, unreachable
 from perdure.llm.json_tools import as_json_prompt, from_json_reply, with_calls_as_text

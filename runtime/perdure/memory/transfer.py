@@ -43,10 +43,24 @@ def import_file(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Imported:
     """Check every line, then write those that are new. `team` is for lines that name none."""
+    return import_lines(memory, _lines(path, MAX_FILE_BYTES), team=team, progress=progress)
+
+
+def import_lines(
+    memory: Memory,
+    lines: Iterable[tuple[str, str]],
+    *,
+    team: str,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    only_own: bool = False,
+) -> Imported:
+    """Each line comes after the words that say where it is. With `only_own`, another team's line is refused."""
     drafts: dict[Scope, list[Draft]] = defaultdict(list)
     records = []
-    for where, line in _lines(path, MAX_FILE_BYTES):
+    for where, line in lines:
         fields = _fields(line, where)
+        if only_own and fields.get("team_id", team) != team:
+            raise InputError(f"{where} names another team than {team!r}. Nothing was imported.")
         if _is_exported(fields):
             records.append(rehomed(Record.load(fields, where)))
         else:

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from pydantic import BaseModel
 
 from perdure.core.keys import digest
-from perdure.personas.persona import ModelSchema, Persona
+from perdure.personas.persona import Delegate, ModelSchema, Persona
 from perdure.store.runs import Run
 from perdure.tools.references import Reference, is_importable, load_class, made_again, outline
 
@@ -52,7 +52,8 @@ def with_functions(stored: Persona, run: Run, stage: str) -> Persona:
 def function_of(run: Run, stage: str, name: str) -> str:
     """A `Reference` to the function if this process was handed it or has made it again, and otherwise `name`."""
     given = _by_run.get(run.id, {}).get(stage)
-    handed = next((each for each in _references(given) if each == name), None) if given else None
+    own = given.tools if isinstance(given, Persona) else [given]
+    handed = next((each for each in own if isinstance(each, Reference | Delegate) and each == name), None)
     return handed or made_again(name, run.request.fingerprints.get(f"{stage} {name}")) or name
 
 
@@ -67,7 +68,8 @@ def output_class(persona: Persona, run: Run, stage: str) -> type[BaseModel]:
 
 def request_key(stages: Mapping[str, Given], *request: object) -> str | None:
     """What the same program, run again, would give for this start. None if any process could resume the run."""
-    own = [each for given in stages.values() for each in _references(given) if not is_importable(each)]
+    delegates = [each for given in stages.values() if isinstance(given, Persona) for each in given.delegates]
+    own = [each for given in (*stages.values(), *delegates) for each in _references(given) if not is_importable(each)]
     classes = [each.output_class for each in stages.values() if isinstance(each, Persona) and each.output_class]
     if not own and all(map(is_importable, classes)):
         return None
@@ -82,7 +84,7 @@ def request_key(stages: Mapping[str, Given], *request: object) -> str | None:
 
 
 def _has_code(given: Given) -> bool:
-    return bool(_references(given) or (isinstance(given, Persona) and given.output_class))
+    return bool(_references(given) or (isinstance(given, Persona) and (given.output_class or given.delegates)))
 
 
 def _references(given: Given) -> list[Reference]:

@@ -1,7 +1,8 @@
 """Builds each prompt from the one before it, and says what a reply amounts to. No I/O."""
 
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from perdure.core.model import Attached, Frozen
@@ -28,6 +29,8 @@ class Brief(Frozen):
     task: str
     output_schema: dict[str, Any] | None = None
     attachments: tuple[Attached, ...] = ()
+    # The thread's earlier messages, which stand between the system prompt and the task.
+    history: tuple[Message, ...] = ()
 
 
 class ToolResult(Frozen):
@@ -96,17 +99,30 @@ def arguments_of(call: ToolCall) -> dict[str, Any] | None:
     return arguments if isinstance(arguments, dict) else None
 
 
-def after(
-    context: Context, number: int, reply: Reply, results: Sequence[ToolResult], said: Sequence[str], room: int
-) -> Context:
-    """Add a finished turn: the reply, its tools' results, and whatever else the model is to be told."""
-    # Providers refuse a history that holds broken JSON, or calls whose ids are missing or repeated.
-    calls, taken = [], {call.id for turn in context.turns for call in turn.messages[0].tool_calls} | {""}
-    for index, call in enumerate(reply.tool_calls[: len(results)]):
-        taken.add(call_id := f"call{number:03}{index:02}" if call.id in taken else call.id)
+def mended(calls: Sequence[ToolCall], turn: int, earlier: Iterable[Message]) -> list[ToolCall]:
+    """Providers refuse a history that holds broken JSON, or calls whose ids are missing or repeated."""
+    made, taken = [], {call.id for message in earlier for call in message.tool_calls} | {""}
+    for index, call in enumerate(calls):
+        spares = (f"call{number:03}{index:02}" for number in itertools.count(turn))
+        taken.add(call_id := next(each for each in itertools.chain([call.id], spares) if each not in taken))
         given = arguments_of(call)
         arguments = call.arguments if given and call.arguments.lstrip()[0] == "{" else json.dumps(given or {})
-        calls.append(ToolCall(id=call_id, name=call.name or "unnamed", arguments=arguments))
+        made.append(ToolCall(id=call_id, name=call.name or "unnamed", arguments=arguments))
+    return made
+
+
+def after(
+    context: Context,
+    number: int,
+    reply: Reply,
+    results: Sequence[ToolResult],
+    said: Sequence[str],
+    room: int,
+    history: Sequence[Message] = (),
+) -> Context:
+    """Add a finished turn: the reply, its tools' results, and whatever else the model is to be told."""
+    earlier = [*history, *(turn.messages[0] for turn in context.turns)]
+    calls = mended(reply.tool_calls[: len(results)], number, earlier)
     marker = f" [cut from {{:,}} lines: `{LOG_TOOL}` shows turn {number} whole]"
     shown = [
         shorten(result.text, room // 3 // len(results), marker.format(result.text.count("\n") + 1))
@@ -129,7 +145,7 @@ def room_for_turns(persona: Persona, brief: Brief, tools: Sequence[ToolSpec], mo
     size = min(persona.context_tokens or USUAL_CONTEXT_TOKENS, model_tokens)
     opening = Message(role="user", text=brief.system + brief.task, attachments=brief.attachments)
     fixed = 8 + opening.tokens + estimate_tokens("".join(tool.model_dump_json() for tool in tools))
-    return max(size - fixed, size // 4)
+    return max(size - fixed - sum(each.tokens for each in brief.history), size // 4)
 
 
 def summary_prompt(brief: Brief, notes: str, turns: Sequence[Turn], tokens: int) -> Prompt:
@@ -156,5 +172,7 @@ def prompt_of(brief: Brief, context: Context, tools: Sequence[ToolSpec]) -> Prom
     text = "\n\n".join(filter(None, [brief.task, context.summary()]))
     opening = Message(role="user", text=text, attachments=brief.attachments)
     turns = (message for turn in context.turns for message in turn.messages)
-    messages = (Message(role="system", text=brief.system), opening, *turns)
-    return Prompt(messages=messages, tools=tuple(tools), output_schema=brief.output_schema)
+    messages = (Message(role="system", text=brief.system), *brief.history, opening, *turns)
+    return Prompt(
+        messages=messages, tools=tuple(tools), output_schema=brief.output_schema, opening=len(brief.history) + 2
+    )

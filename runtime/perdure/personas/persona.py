@@ -9,6 +9,7 @@ from perdure.budget.caps import Budget
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.core.names import Name
+from perdure.delivery.targets import Delivery
 from perdure.memory.record import Retention, Weights
 from perdure.tools.references import Reference
 
@@ -28,12 +29,29 @@ class ModelSchema(dict[str, Any]):
         return schema
 
 
+class Delegate(str):
+    """The name of a persona that another has as a tool, which is all that is stored, together with that persona."""
+
+    persona: "Persona"
+
+    @classmethod
+    def to(cls, persona: "Persona") -> "Delegate":
+        made = cls(persona.name)
+        made.persona = persona
+        return made
+
+
 class MemoryPolicy(Frozen):
     recall: int = Field(default=5, ge=0, le=100, description="Memories recalled before a run. 0 recalls none.")
     recall_tokens: int = Field(default=1000, gt=0, description="The most that they may take of the prompt.")
     capture: bool = Field(default=True, description="Remember what was asked and answered.")
     share: bool = Field(default=False, description="Let the whole team recall what a run with no user remembers.")
-    thread_runs: int = Field(default=5, ge=0, le=100, description="Earlier exchanges of the same thread to include.")
+    thread_runs: int | None = Field(
+        default=None,
+        ge=0,
+        le=100,
+        description="Show only this many of a thread's exchanges. Default: all that fit, and a summary of the rest.",
+    )
     weights: Weights = Field(default=Weights(), description="How recency, importance and authority count in recall.")
     retention: Retention = Field(
         default=Retention(), description="Days that its prices, events and facts are recalled."
@@ -71,7 +89,8 @@ class Persona(Frozen):
     model: str = Field(default=MAIN_MODEL, description="A name under `llms`.")
     fallback: str | None = Field(default=None, description="The model to use while that one fails.")
     tools: tuple[Any, ...] = Field(
-        default=(), description="Built-in names, MCP servers or their tools, NAT functions, or `module:function`."
+        default=(),
+        description="Built-in names, other personas, MCP servers or their tools, NAT functions, or `module:function`.",
     )
     output: Any = Field(default=None, description="A JSON Schema (or a pydantic model) that the answer must fit.")
     memory: MemoryPolicy = MemoryPolicy()
@@ -86,6 +105,9 @@ class Persona(Frozen):
     )
     budget: Budget = Budget()
     autonomy: Autonomy = Autonomy()
+    deliver: tuple[Delivery, ...] = Field(
+        default=(), max_length=20, description="Where a run with no agent sends its questions and its timers' results."
+    )
     import_paths: tuple[str, ...] = Field(default=(), description="Where its tools' modules are. Filled in for you.")
 
     @model_validator(mode="before")
@@ -95,7 +117,7 @@ class Persona(Frozen):
             return values
         values = {key: value for key, value in values.items() if value is not None}  # As in `tools:` with no list.
         if isinstance(values.get("tools"), list | tuple):
-            tools = [Reference.to_tool(each) if callable(each) else each for each in values["tools"]]
+            tools = list(map(_named, values["tools"]))
             folders = [each.folder for each in tools if isinstance(each, Reference) and each.folder]
             paths = dict.fromkeys([*values.get("import_paths", ()), *folders])
             values |= {"tools": tools, "import_paths": list(paths)}
@@ -130,9 +152,17 @@ class Persona(Frozen):
         return output if isinstance(output, ModelSchema) else check_schema(output)
 
     @property
+    def delegates(self) -> list["Persona"]:
+        """Those that were given whole as its tools, or as theirs. Each comes before those that call it."""
+        given = (each.persona for each in self.tools if isinstance(each, Delegate))
+        return [each for persona in given for each in (*persona.delegates, persona)]
+
+    @property
     def behaviour(self) -> str:
         """A digest of all that can change an answer, which a budget cannot."""
-        return digest(self.model_dump(mode="json", exclude={"budget", "import_paths"}, exclude_defaults=True))
+        return digest(
+            self.model_dump(mode="json", exclude={"budget", "deliver", "import_paths"}, exclude_defaults=True)
+        )
 
     @field_serializer("tools")
     def _names(self, tools: tuple[str, ...]) -> tuple[str, ...]:
@@ -141,6 +171,12 @@ class Persona(Frozen):
     def definition(self) -> dict[str, Any]:
         """As it is stored and shown: what differs from the defaults."""
         return {"kind": self.kind, "format": self.format, **self.model_dump(mode="json", exclude_defaults=True)}
+
+
+def _named(tool: object) -> object:
+    if isinstance(tool, Persona):
+        return Delegate.to(tool)
+    return Reference.to_tool(tool) if callable(tool) else tool
 
 
 def _output_class(model: type[BaseModel], import_paths: Sequence[str]) -> dict[str, Any]:

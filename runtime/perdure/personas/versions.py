@@ -72,6 +72,13 @@ def save(connection: Connection, team: str, persona: Persona, origin: str) -> Ch
     return Change(kind="persona", name=persona.name, action="updated", version=version, diff=changes)
 
 
+def save_with_delegates(connection: Connection, team: str, persona: Persona) -> Change:
+    """For a persona from Python, whose tools may hold others whole."""
+    for each in persona.delegates:
+        save(connection, team, each, "Python")
+    return save(connection, team, persona, "Python")
+
+
 def install(connection: Connection, team: str, persona: Persona) -> Persona:
     """Give the team a built-in persona, unless it has applied its own of that name. Returns the one that it has."""
     last = latest(connection, team, persona.name)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any, TypeVar, get_type_hints, overload
+from typing import Annotated, Any, NoReturn, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
@@ -20,6 +20,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 DEFAULT_TIMEOUT_SECONDS = 300.0
 
 _OPTIONS = "__perdure_tool__"
+
+
+def _no_gateway(model: str | None = None) -> NoReturn:
+    raise InputError("It hosts an agent that calls a model, and only a run has one. Try it in a run.")
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class ToolContext:
     """The same on every attempt at this call, and different for any other: an idempotency key."""
     ask: Callable[[str], str]
     """Put one question to the persona's model. The call is budgeted and journaled like any other."""
+    gateway: Callable[..., Any] = _no_gateway
+    """`with context.gateway() as g` hosts another framework's agent in the tool, as in a stage."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,9 @@ class Tool:
     timeout: float = DEFAULT_TIMEOUT_SECONDS
     # It acts only inside Perdure, where branches and erasures are known, and ends no process.
     built_in: bool = False
+    # These two are not called: the stage itself waits for a person's answer, or for that persona's.
+    asks_user: bool = False
+    delegate: str | None = None
 
     @property
     def is_repeatable(self) -> bool:
