@@ -1,13 +1,18 @@
 """The public names, and the examples that use them."""
 
+import importlib.util
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import perdure.api
+from tests.support.missing import missing
 from tests.support.scripted_model import call
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -20,7 +25,8 @@ def example(perdure, name, **environment):
 
 def test_the_public_names_are_these():
     public = """Agent Article Attachment Autonomy Budget Client Close Event InputError MemoryPolicy PerdureError Persona
-    Result RunHandle RunReport StageContext StepError ToolContext UnavailableError Unchanged connect run tool"""
+    Result RunEvent RunHandle RunReport StageContext StepError ToolContext UnavailableError Unchanged connect run
+    tool"""
     assert perdure.api.__all__ == public.split()
 
 
@@ -46,3 +52,13 @@ def test_the_support_desk_triages_waits_for_approval_and_replies(perdure, model)
 
     assert (ran.stdout, ran.stderr) == ('Approving refund {"order":"A-1001"}\nSorry. It is refunded.\n', "")
     assert "Refunded $40" in model.requests[-1].text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["assistant", "hosted_agent"])
+def test_an_examples_own_tests_pass_with_only_the_installed_plug_in(name, tmp_path):
+    if name == "hosted_agent" and not importlib.util.find_spec("langchain_openai"):
+        missing("The extra `nat-agents`, which brings LangGraph, is not installed.")
+    folder = shutil.copytree(EXAMPLES / name, tmp_path / name)
+    ran = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=folder, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout

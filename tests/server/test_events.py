@@ -8,11 +8,11 @@ import pytest
 from perdure.agents import events
 from perdure.core.cloudevents import MAX_BYTES, STRUCTURED
 from perdure.core.errors import InputError
+from perdure.core.listening import Address
 from perdure.core.settings import load_settings
 from perdure.delivery.signatures import sign
 from perdure.engine.services import Services
 from perdure.server.app import create_app
-from perdure.server.listening import Address
 from perdure.server.up import up
 from perdure.store import tokens
 
@@ -71,7 +71,9 @@ async def test_a_token_reaches_only_its_team_and_closes_the_open_door(services):
     post = poster(services)
     assert (await post(headers={"host": "evil.example"})).status_code == 400
     with services.database.write() as connection:
-        made = [tokens.create(connection, "red", role, role) for role in ("read", "operate")]
+        made = [
+            tokens.create(connection, tokens.Grant(team="red", name=role, role=role)) for role in ("read", "operate")
+        ]
     sent = [await post(headers={"authorization": f"Bearer {token}"}) for token in ("wrong", *made)]
     assert [each.status_code for each in (await post(), *sent)] == [401, 401, 403, 202]
     assert (stored(services, "red"), stored(services)) == ([("1", None)], [])

@@ -9,15 +9,17 @@ import pytest
 
 from perdure.budget.accounts import Payer
 from perdure.control.applying import apply_path
+from perdure.core.clock import now
 from perdure.core.errors import PausedError
 from perdure.engine.starting import start
 from perdure.equity.pages import PAGES
 from perdure.memory.record import Draft, Scope
-from perdure.server import routes
+from perdure.server import chat, streams
 from perdure.server.app import create_app
 from perdure.server.console import forms, pages
 from perdure.server.guards import CSRF_COOKIE, TOKEN_COOKIE
-from perdure.store import approvals, notes, tokens
+from perdure.server.routes import operation_routes
+from perdure.store import approvals, notes, threads, timers, tokens
 from perdure.store.schema import metadata
 
 SECRET = "<script>red-only</script>"
@@ -31,6 +33,16 @@ BODIES = {
     "fork": {"stage": "scout"},
     "correct": {"text": "Changed."},
     "approvals": {"approve": True},
+    "signal": {"text": "Hurry."},
+    "runs": {"pipeline": ["scout"], "text": "Go."},
+    "apply": {"definitions": [{"kind": "persona", "name": "new", "instructions": "Be."}]},
+    "backfill": {"first": "2025-01-01", "last": "2025-01-01"},
+    "set": {"caps": {"usd_per_day": 5}},
+    "unset": {"persona": "scout"},
+    "memory": {"text": "A fact.", "shared": True},
+    "import": {"lines": [{"text": "Another."}]},
+    "tokens": {"name": "new", "user": "una"},
+    "rollback": {"version": 1},
 }
 FORM = {"csrf": "c", "stage": "scout", "text": "Changed.", "decision": "approve"}
 OPEN = {"/sign-in", "/sign-out", "/console.css"}
@@ -41,7 +53,11 @@ class Site:
         self.database = services.database
         (folder / "red.yaml").write_text(DEFINITIONS)
         apply_path(services, folder / "red.yaml", "red")
-        (run,) = start(services, "queue", ["scout"], [SECRET], team="red")
+        (run,) = start(services, "queue", ["scout"], [SECRET], team="red", user="rita", thread="scout")
+        with self.database.write() as connection:
+            threads.hold(connection, run)
+            threads.append(connection, run, [threads.Entry(threads.INPUT, "user", SECRET)])
+            timer = timers.add(connection, run, "scout", "key", SECRET, now())
         with pytest.raises(PausedError):
             approvals.ask(self.database, run, "key", action="send", detail=SECRET, timeout=600)
         with pytest.raises(PausedError):
@@ -62,10 +78,13 @@ class Site:
         with self.database.write() as connection:
             notes.save(connection, notes.Note(**note, **words, known_at=date(2025, 1, 1), data={"state": {}}))
             self.tokens = {
-                (team, role): tokens.create(connection, team, role, role)
+                (team, role): tokens.create(connection, tokens.Grant(team=team, name=role, role=role))
                 for team in ("red", "blue")
-                for role in ("read", "operate")
+                for role in ("read", "operate", "admin")
             }
+            for user in ("rita", "scout"):
+                grant = tokens.Grant(team="red", name=user, role="operate", user=user)
+                self.tokens["red", user] = tokens.create(connection, grant)
             approval, _question = approvals.pending(connection)
         self.names = {
             "name": "scout",
@@ -74,22 +93,24 @@ class Site:
             "run_id": run.id,
             "approval_id": approval.id,
             "key": key,
+            "timer_id": timer.id,
+            "store": "shelf",
         }
         self.transport = httpx.ASGITransport(create_app(services, "127.0.0.1", asyncio.Event()))
 
     def requests(self, method):
-        own = [("", router) for router in (routes.router, pages.router, forms.router)]
+        own = [("", router) for router in (operation_routes(), pages.router, forms.router)]
         for prefix, router in [*own, ("/v1", PAGES.api), ("", PAGES.console)]:
             for route in router.routes:
                 if method in route.methods and route.path not in OPEN:
                     action = "pause" if "agents" in route.path else "cancel"
-                    path = prefix + route.path.replace("/notes/{name}", "/notes/{note_id}")
+                    path = prefix + route.path.replace("/notes/{name}", "/notes/{note_id}").replace(":path", "")
                     yield path.format(**self.names, action=action)
 
     async def send(self, method, path, who=None, headers=None, form=FORM):
         token = self.tokens.get(who, "")
         is_api = path.startswith("/v1")
-        body = next((body for word, body in BODIES.items() if word in path), None)
+        body = BODIES["approvals"] if "approvals" in path else BODIES.get(path.rpartition("/")[2])
         credentials = (
             {"authorization": f"Bearer {token}"} if is_api else {"cookie": f"{TOKEN_COOKIE}={token}; {CSRF_COOKIE}=c"}
         )
@@ -98,10 +119,13 @@ class Site:
             return await client.request(
                 method,
                 path,
-                params={"query": "red", "since": "abcdef12"},
+                params={"query": "red", "since": "abcdef12"} | ({"user": "rita"} if "threads/" in path else {}),
                 headers=credentials | (headers or {}),
                 **content,
             )
+
+    def names_reds(self, path):
+        return any(name in path for key, name in self.names.items() if key != "store")
 
     def contents(self):
         with self.database.read() as connection:
@@ -119,10 +143,28 @@ async def test_one_teams_token_reaches_nothing_of_anothers_on_any_route(site):
         own, other = await site.send("GET", path, ("red", "read")), await site.send("GET", path, ("blue", "operate"))
         assert own.status_code == 200, path
         assert "red-only" not in other.text, path
-        assert (other.status_code == 404) == any(name in path for name in site.names.values()), path
-    for path in site.requests("POST"):
-        assert (await site.send("POST", path, ("blue", "operate"))).status_code == 404, path
+        assert (other.status_code == 404) == site.names_reds(path), path
+    for path in filter(site.names_reds, site.requests("POST")):
+        assert (await site.send("POST", path, ("blue", "admin"))).status_code == 404, path
+    assert (await site.send("GET", f"/v1/runs/{site.names['run_id']}/events", ("blue", "admin"))).status_code == 404
     assert site.contents() == before
+
+
+async def test_a_users_token_reaches_that_users_runs_threads_and_timers_and_nothing_else(site):
+    before, theirs = site.contents(), re.compile("/v1/(runs|threads|timers)")
+    for method in ("GET", "POST"):
+        for path in (each for each in site.requests(method) if (method, each) != ("POST", "/v1/runs")):
+            other = await site.send(method, path, ("red", "scout"))
+            is_list = method == "GET" and theirs.fullmatch(path)
+            assert other.json() == [] if is_list else other.status_code in (303, 403, 404), path
+    for method, path in (("GET", f"/v1/runs/{site.names['run_id']}/events"), ("POST", "/v1/events")):
+        assert (await site.send(method, path, ("red", "scout"))).status_code in (403, 404), path
+    assert site.contents() == before
+    for path in site.requests("GET"):
+        own = await site.send("GET", path, ("red", "rita"))
+        assert (own.status_code == 200) == bool(theirs.match(path)), path
+    approving = await site.send("POST", f"/v1/approvals/{site.names['approval_id']}", ("red", "rita"))
+    assert approving.status_code == 403
 
 
 async def test_changing_anything_takes_an_operator_on_this_site(site):
@@ -135,9 +177,12 @@ async def test_changing_anything_takes_an_operator_on_this_site(site):
         if not path.startswith("/v1"):
             assert (await site.send("POST", path, operator, form=FORM | {"csrf": "guess"})).status_code == 403, path
     assert site.contents() == before
-    for path in site.requests("POST"):
-        if path.startswith("/v1"):
-            assert (await site.send("POST", path, operator)).is_success, path
+    last = ("cancel", "delete", "erase", "forget", "revoke")
+    for path in sorted(site.requests("POST"), key=lambda path: path.endswith(last)):
+        # These two need a memory in quarantine, and something to forget.
+        if path.startswith("/v1") and path not in (f"/v1/memory/{site.names['key']}/release", "/v1/memory/forget"):
+            answered = await site.send("POST", path, ("red", "admin"))
+            assert answered.is_success, (path, answered.text)
 
 
 async def test_no_page_is_shown_without_a_token_and_none_lets_text_become_markup(site):
@@ -154,4 +199,5 @@ async def test_no_page_is_shown_without_a_token_and_none_lets_text_become_markup
 
 async def test_the_openapi_document_lists_every_route(site):
     document = (await site.send("GET", "/v1/openapi.json")).json()
-    assert {route.path for route in routes.router.routes} | {"/v1/events"} <= set(document["paths"])
+    served = [route.path for router in (operation_routes(), streams.router, chat.router) for route in router.routes]
+    assert {path.replace(":path", "") for path in served} | {"/v1/events"} <= set(document["paths"])

@@ -153,7 +153,7 @@ def warn_if_unserved(services: "Services") -> None:
 
     with services.database.read() as connection:
         if not is_served(connection):
-            tell("No worker is running. Agents wake once `perdure up` does.")
+            tell("No worker is running. Nothing wakes until `perdure up` does.")
 
 
 def _set_paused(name: str, team: str, *, paused: bool) -> None:

@@ -77,13 +77,22 @@ def list_events(
 
 
 @tokens_app.command()
-def create(name: str, role: Literal["read", "operate"] = "operate", team: Team = "default") -> None:
-    """Make a token for one team. It is shown only this once."""
+def create(
+    name: str,
+    role: Literal["read", "operate", "admin"] = "operate",
+    user: Annotated[str | None, typer.Option(help="Bind it to this user's runs, threads and timers.")] = None,
+    persona: Annotated[
+        list[str] | None, typer.Option(help="With --user: a persona that it may start. Repeatable. Default: any.")
+    ] = None,
+    team: Team = "default",
+) -> None:
+    """Make a token for one team, or for one of its users. It is shown only this once."""
     from perdure.store import tokens
 
     with opened() as services, services.database.write() as connection:
-        token = tokens.create(connection, team, name, role)
-    emit({"name": name, "team": team, "role": role, "token": token}, token)
+        grant = tokens.Grant(team=team, name=name, role=role, user=user, personas=tuple(persona or ()))
+        token = tokens.create(connection, grant)
+    emit({"name": name, "team": team, "role": role, "user": user, "token": token}, token)
     tell("Keep it now: it is not stored. From here on, every request needs a token or a signature.")
 
 
@@ -94,8 +103,8 @@ def list_tokens(team: AnyTeam = None) -> None:
 
     with opened() as services, services.database.read() as connection:
         found = tokens.listing(connection, team)
-    rows = ((each.team, each.name, each.role, each.created_at) for each in found)
-    emit(found, lambda: table(["Team", "Token", "Role", "Made"], rows, empty="There are none."))
+    rows = ((each.team, each.name, each.role, each.user, each.created_at) for each in found)
+    emit(found, lambda: table(["Team", "Token", "Role", "User", "Made"], rows, empty="There are none."))
 
 
 @tokens_app.command()

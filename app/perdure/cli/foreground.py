@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from perdure.control import agents
+from perdure.core.threads import blocking
 from perdure.engine import pipelines
 from perdure.engine.lifecycle import adopt
 from perdure.engine.results import Result, results_of
@@ -18,7 +19,7 @@ from perdure.personas import versions
 from perdure.plugin.commands import emit, tell
 from perdure.store.runs import Run
 from perdure.store.workers import SHARED_QUEUE
-from perdure.worker.runner import blocking, start_worker
+from perdure.worker.runner import start_worker
 
 RUNS_AT_ONCE = 100
 INTERRUPTED = 130

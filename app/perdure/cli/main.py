@@ -11,6 +11,7 @@ import typer
 
 from perdure.cli import (
     agents,
+    chat,
     events,
     guards,
     memory,
@@ -19,6 +20,7 @@ from perdure.cli import (
     runs,
     setup,
     store,
+    threads,
     tools,
 )
 from perdure.core import applications
@@ -63,9 +65,11 @@ def _drive(services: "Services", start: "Start") -> "list[Result]":
 
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (runs.app, personas.app, processes.app, agents.app, guards.app, setup.app):
+for commands in (runs.app, chat.app, personas.app, processes.app, agents.app, guards.app, setup.app):
     app.add_typer(commands)
 app.add_typer(runs.runs_app, name="runs")
+app.add_typer(threads.threads_app, name="threads")
+app.add_typer(threads.timers_app, name="timers")
 app.add_typer(personas.persona_app, name="persona")
 app.add_typer(agents.agents_app, name="agents")
 app.add_typer(agents.schedule_app, name="schedule")

@@ -12,12 +12,15 @@ from perdure.plugin.commands import Team, drive, emit, invocation, opened, say, 
 
 if TYPE_CHECKING:
     from perdure.engine.results import Result
+    from perdure.engine.services import Services
     from perdure.erasure.forgetting import Counts
+    from perdure.erasure.target import Target
 
 app = typer.Typer()
 quarantine_app = typer.Typer(help="Text that was held back because it reads as instructions.", no_args_is_help=True)
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The id that `search` shows.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Erase without asking.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do nothing.")]
 
 
@@ -46,25 +49,30 @@ def forget(
     subject: Annotated[str | None, typer.Option(help="All that came of runs and events on this subject.")] = None,
     ticker: Annotated[str | None, typer.Option(help="All that is filed under this ticker.")] = None,
     ids: Annotated[list[str] | None, typer.Option("--id", help="This memory. May be repeated.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False,
+    yes: Yes = False,
     dry_run: DryRun = False,
 ) -> None:
     """Erase memories for good, with all that was made from them and every copy in the home."""
-    from perdure.erasure import forgetting
     from perdure.erasure.target import Target
     from perdure.memory.record import checked
 
     fields = {"team": team, "user": user, "agent": agent, "subject": subject, "ticker": ticker, "ids": ids or ()}
     target = checked(Target, fields, "What to forget")
     with opened() as services:
-        if dry_run or not yes:
-            counts = forgetting.preview(services, target)
-            if dry_run:
-                return emit(counts, f"This would erase {_listed(counts)}.")
-            if invocation.json or not sys.stdin.isatty():
-                raise InputError(f"This would erase {_listed(counts)}, and cannot be undone. Add --yes to do it.")
-            typer.confirm(f"Erase {_listed(counts)}? This cannot be undone.", abort=True)
-        receipt = forgetting.forget(services, target)
+        erase_target(services, target, yes=yes, dry_run=dry_run)
+
+
+def erase_target(services: "Services", target: "Target", *, yes: bool, dry_run: bool) -> None:
+    from perdure.erasure import forgetting
+
+    if dry_run or not yes:
+        counts = forgetting.preview(services, target)
+        if dry_run:
+            return emit(counts, f"This would erase {_listed(counts)}.")
+        if invocation.json or not sys.stdin.isatty():
+            raise InputError(f"This would erase {_listed(counts)}, and cannot be undone. Add --yes to do it.")
+        typer.confirm(f"Erase {_listed(counts)}? This cannot be undone.", abort=True)
+    receipt = forgetting.forget(services, target)
     return emit(receipt, f"Erased {_listed(receipt)}. Receipt {receipt.id}.")
 
 
@@ -174,6 +182,8 @@ def _listed(counts: "Counts") -> str:
         "{:,} notes": counts.notes,
         "the text of {:,} runs": counts.runs,
         "{:,} of them unfinished and cancelled": counts.cancelled_runs,
+        "{:,} messages of threads": counts.thread_messages,
+        "{:,} timers": counts.timers,
         "{:,} events": counts.events,
         "{:,} outgoing messages": counts.messages,
         "all or part of {:,} files": counts.files,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from perdure.plugin.commands import opened, tell
+from perdure.plugin.commands import invocation, opened, tell
 from perdure.worker.duty import Duty
 
 app = typer.Typer()
@@ -17,9 +17,16 @@ Monitor = Annotated[
 
 
 @app.command()
-def up(port: Port = 8787, host: Host = "127.0.0.1", monitor: Monitor = None) -> None:
+def up(
+    port: Port = 8787,
+    host: Host = "127.0.0.1",
+    monitor: Monitor = None,
+    reload: Annotated[
+        bool, typer.Option("--reload", help="Pick up edits to the settings, to applied files, and to tools and stages.")
+    ] = False,
+) -> None:
     """Run the worker and the HTTP API: wake agents, deliver their messages and resume interrupted runs."""
-    _stand((host, port), "all", monitor)
+    _stand((host, port), "all", monitor, reload=reload)
 
 
 @app.command()
@@ -39,12 +46,20 @@ def serve(port: Port = 8787, host: Host = "127.0.0.1", monitor: Monitor = None) 
     _stand((host, port), None, monitor)
 
 
-def _stand(api: tuple[str, int] | None, duty: Duty | None, monitor: str | None) -> None:
+def _stand(api: tuple[str, int] | None, duty: Duty | None, monitor: str | None, *, reload: bool = False) -> None:
     import asyncio
 
+    from perdure.core.listening import Address
     from perdure.server import up as process
-    from perdure.server.listening import Address
 
     monitored = Address.parse(monitor) if monitor else None
     with opened() as services:
-        asyncio.run(process.up(services, tell, api=Address(*api) if api else None, duty=duty, monitor=monitored))
+        reloader = None
+        if reload:
+            from perdure.server.reloading import Reloader
+
+            reloader = Reloader(services, invocation.config, tell)
+        address = Address(*api) if api else None
+        asyncio.run(process.up(services, tell, api=address, duty=duty, monitor=monitored, reloader=reloader))
+    if reloader and reloader.wants_restart:
+        reloader.restart()

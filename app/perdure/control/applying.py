@@ -1,11 +1,13 @@
 """`perdure apply`: everything in the files takes effect, or nothing does."""
 
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from perdure.agents import registry
 from perdure.agents.cron import Schedule
@@ -15,31 +17,34 @@ from perdure.budget import operator_caps
 from perdure.core import applications
 from perdure.core.errors import InputError, NewerFormatError
 from perdure.core.settings import FILE_NAME
-from perdure.core.text import suggest
+from perdure.core.text import storable, suggest
 from perdure.core.yamlfile import Document, Location, read_documents
 from perdure.delivery.targets import Folder
 from perdure.engine import pipelines, signatures
 from perdure.engine.services import Services
-from perdure.engine.toolbox import check_persona, problem_in
+from perdure.engine.toolbox import problem_in
 from perdure.personas import versions
 from perdure.personas.persona import FORMAT as PERSONA_FORMAT
 from perdure.personas.persona import Persona
 from perdure.personas.versions import Change
+from perdure.store.database import insert_new
+from perdure.store.tables import applied_paths
 from perdure.tools import references
+
+D = TypeVar("D", Persona, Agent)
 
 FORMATS = {"persona": PERSONA_FORMAT, "agent": AGENT_FORMAT}
 
 
 def apply_path(services: Services, path: Path, team: str, *, dry_run: bool = False) -> list[Change]:
     documents, problems = _documents(path), []
-    known = _personas_of(services, team)
-    known |= {str(each.data.get("name")) for each in documents if each.data.get("kind") == "persona"}
+    coming = {str(each.data.get("name")) for each in documents if each.data.get("kind") == "persona"}
+    known = _personas_of(services, team) | coming
     defined: dict[tuple[str, str], tuple[Persona | Agent, Document]] = {}
     for document in documents:
         try:
-            found = (
-                _persona(services, document) if _kind(document) == "persona" else agent_in(services, document, known)
-            )
+            is_persona = _kind(document) == "persona"
+            found = _persona(services, document, team, coming) if is_persona else agent_in(services, document, known)
         except InputError as error:
             problems.append(str(error))
             continue
@@ -49,26 +54,46 @@ def apply_path(services: Services, path: Path, team: str, *, dry_run: bool = Fal
         raise InputError("\n".join([*problems, "Nothing was applied."]))
     with services.database.write() as connection:
         changes = [_save(connection, team, found, document.path.name) for found, document in defined.values()]
+        insert_new(connection, applied_paths, {"team": team, "path": storable(str(path.resolve()))})
         if dry_run:
             connection.rollback()
     return changes
 
 
-def apply_objects(services: Services, given: Sequence[Persona | Agent], team: str) -> list[Change]:
-    """As from a file in the working folder. An agent brings the personas that its pipeline holds."""
+def applied(services: Services) -> list[tuple[str, Path]]:
+    """Each file or folder that has been applied and is still there, with its team."""
+    with services.database.read() as connection:
+        rows = connection.execute(select(applied_paths)).all()
+    return [(team, Path(path)) for team, path in rows if Path(path).exists()]
+
+
+def unfolded(given: Sequence[Persona | Agent]) -> list[Persona | Agent]:
+    """With the personas that they hold whole, in a pipeline or as tools, and each of those before its holder."""
     if not all(isinstance(each, Persona | Agent) for each in given):
         raise InputError("Only Personas and Agents can be applied. Give each as an argument of its own.")
     agents = [each for each in given if isinstance(each, Agent)]
-    personas = [
-        *(each for each in given if isinstance(each, Persona)),
-        *(one for each in agents for one in each.personas),
-    ]
+    held = [*(each for each in given if isinstance(each, Persona)), *(one for each in agents for one in each.personas)]
+    return [*(one for each in held for one in (*each.delegates, each)), *agents]
+
+
+def apply_objects(
+    services: Services, given: Sequence[Persona | Agent], team: str, *, imports: bool = True
+) -> list[Change]:
+    """As from a file in the working folder. Unless it `imports`, no tool or stage is loaded to be checked."""
+    definitions = unfolded(given)
+    personas = [_with_targets(each, Path.cwd()) for each in definitions if isinstance(each, Persona)]
+    coming = {each.name for each in personas}
     for persona in personas:
-        check_persona(services, persona)
-    known = _personas_of(services, team) | {each.name for each in personas}
-    resolved = [_resolved(services, each, Path.cwd(), known, partial(_place_in, each)) for each in agents]
+        if problem := problem_in(services, persona, team, coming, imports=imports):
+            raise InputError(f"The persona `{persona.name}` cannot be used. {problem[1]}")
+    known = _personas_of(services, team) | coming
+    agents = [
+        _resolved(services, each, Path.cwd(), known, partial(_place_in, each), imports=imports)
+        for each in definitions
+        if isinstance(each, Agent)
+    ]
     with services.database.write() as connection:
-        return [_save(connection, team, each, "Python") for each in list[Persona | Agent]([*personas, *resolved])]
+        return [_save(connection, team, each, "Python") for each in list[Persona | Agent]([*personas, *agents])]
 
 
 def _personas_of(services: Services, team: str) -> set[str]:
@@ -90,15 +115,17 @@ def _save(connection: Connection, team: str, found: Persona | Agent, origin: str
     return change.model_copy(update={"operator_caps": differing})
 
 
+def files_in(folder: Path) -> list[Path]:
+    """Its YAML files at any depth, but for the settings and what is hidden."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".") and name != FILE_NAME]
+    return sorted(each for each in found if each.suffix.lower() in (".yaml", ".yml"))
+
+
 def _documents(path: Path) -> list[Document]:
-    files = [path]
-    if path.is_dir():
-        visible = (
-            each
-            for each in sorted(path.rglob("*"))
-            if not any(part.startswith(".") for part in each.relative_to(path).parts)
-        )
-        files = [each for each in visible if each.suffix.lower() in (".yaml", ".yml") and each.name != FILE_NAME]
+    files = files_in(path) if path.is_dir() else [path]
     if documents := [document for file in files for document in read_documents(file)]:
         return documents
     raise InputError(f"{path} defines nothing. Write YAML that begins with `kind: persona` or `kind: agent`.")
@@ -113,12 +140,12 @@ def _kind(document: Document) -> str:
     return kind
 
 
-def _persona(services: Services, document: Document) -> Persona:
-    persona = document.validate(Persona)
+def _persona(services: Services, document: Document, team: str, coming: Collection[str]) -> Persona:
+    persona = _with_targets(document.validate(Persona), document.path.resolve().parent)
     if any(":" in tool for tool in persona.tools):
         folders = [str(document.path.resolve().parent / each) for each in persona.import_paths or [""]]
         persona = persona.model_copy(update={"import_paths": tuple(folders)})
-    if problem := problem_in(services, persona):
+    if problem := problem_in(services, persona, team, coming):
         raise InputError(f"{document.where(problem[0])}: {problem[1]}")
     return persona
 
@@ -130,7 +157,13 @@ def agent_in(services: Services, document: Document, personas: Collection[str]) 
 
 
 def _resolved(
-    services: Services, agent: Agent, folder: Path, personas: Collection[str], where: Callable[[Location], str]
+    services: Services,
+    agent: Agent,
+    folder: Path,
+    personas: Collection[str],
+    where: Callable[[Location], str],
+    *,
+    imports: bool = True,
 ) -> Agent:
     """Checked, with its paths made absolute and its subjects spelt one way."""
 
@@ -148,7 +181,8 @@ def _resolved(
         agent = agent.model_copy(update={"import_paths": tuple(map(absolute, agent.import_paths or [""]))})
     for index, name in enumerate(() if agent.named_pipeline else agent.pipeline):
         with at("pipeline", index):
-            _check_stage(name, agent.import_paths, personas)
+            if imports or not pipelines.is_function(name):
+                _check_stage(name, agent.import_paths, personas)
     for index, trigger in enumerate(agent.triggers):
         with at("triggers", index):
             if isinstance(trigger, Schedule):
@@ -161,11 +195,18 @@ def _resolved(
             subjects = tuple(map(pipeline.subject, subjects))
             if agent.schedules and not subjects:
                 raise InputError(f"A tick of `{pipeline.name}` needs something to look at. Give the agent `subjects`.")
-    deliver = [
-        each.model_copy(update={"folder": absolute(each.folder)}) if isinstance(each, Folder) else each
-        for each in agent.deliver
-    ]
-    return agent.model_copy(update={"subjects": tuple(dict.fromkeys(subjects)), "deliver": tuple(deliver)})
+    return _with_targets(agent, folder).model_copy(update={"subjects": tuple(dict.fromkeys(subjects))})
+
+
+def _with_targets(definition: D, folder: Path) -> D:
+    """With each folder that it delivers to made absolute."""
+    deliver = tuple(
+        each.model_copy(update={"folder": str(folder / Path(each.folder).expanduser())})
+        if isinstance(each, Folder)
+        else each
+        for each in definition.deliver
+    )
+    return definition.model_copy(update={"deliver": deliver})
 
 
 def _check_stage(name: str, folders: Sequence[str], personas: Collection[str]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from perdure.agents.completion import follow_up
+from perdure.agents.firing import fire_timers
 from perdure.core.clock import now
 from perdure.core.errors import InputError, NotFoundError
 from perdure.core.text import storable, suggest
@@ -13,17 +14,20 @@ from perdure.engine.loop import has_last_word
 from perdure.engine.maintenance import CONSOLIDATION, MIGRATION
 from perdure.engine.services import Services
 from perdure.engine.starting import check_text
+from perdure.engine.thread_turns import end_turn
 from perdure.memory.tombstones import run_was_erased
 from perdure.personas import versions
-from perdure.store import approvals, attachments, checkpoints, runs, signals, teams, workers
+from perdure.store import approvals, attachments, checkpoints, run_events, runs, signals, teams, workers
 from perdure.store.runs import UNFINISHED, Run, pruned_at
-
-# A queue that no worker serves, so a long-running worker adopts whatever is put on it.
-UNCLAIMED = "unclaimed"
 
 
 def interrupted(services: Services, team: str | None = None) -> list[Run]:
-    """Oldest first: runs whose worker is dead, paused runs, and runs that failed only because something was down."""
+    """Oldest first: runs whose worker is dead, paused runs, and runs that failed only because something was down.
+
+    Each timer that is due becomes one of them.
+    """
+    while fire_timers(services):
+        pass
     with services.database.read() as connection:
         living = workers.living_queues(connection)
         unfinished = runs.listing(connection, statuses=UNFINISHED, team=team)
@@ -45,14 +49,18 @@ def request_resume(services: Services, run_id: str, team: str) -> None:
         runs.change_if(connection, run, wake_at=now())
 
 
-def cancel(services: Services, run_id: str, team: str | None = None) -> Run:
+def cancel(services: Services, run_id: str, team: str | None = None, *, reason: str = "Cancelled by a person.") -> Run:
     """A step in flight finishes and is journaled; no other begins."""
     with services.database.write() as connection:
         teams.lock(connection, runs.find(connection, run_id, team).team)
         run = runs.find(connection, run_id, team)
         if run.status in UNFINISHED:
-            runs.change_if(connection, run, status="cancelled", cause=None, reason="Cancelled by a person.")
-            follow_up(connection, runs.get(connection, run.id))
+            runs.change_if(connection, run, status="cancelled", cause=None, reason=reason)
+            run = runs.get(connection, run.id)
+            follow_up(connection, run)
+            run_events.abandon(connection, run.id)
+            if run.is_in_thread and (following := end_turn(services, connection, run)):
+                services.ledger.tell(following)
         elif run.status != "cancelled":
             raise InputError(f"Run {run.id} has already ended as {run.status}, so there is nothing to cancel.")
         return runs.get(connection, run.id)

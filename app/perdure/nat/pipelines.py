@@ -42,7 +42,8 @@ def _register(pipeline: Pipeline) -> None:
 
     @register_function(config_type=config_type)
     async def build(config: Any, _builder: Builder) -> AsyncIterator[FunctionInfo]:
-        from perdure.worker.runner import blocking, start_worker
+        from perdure.core.threads import blocking
+        from perdure.worker.runner import start_worker
 
         options = config.model_dump(mode="json", include=set(pipeline.options.model_fields if pipeline.options else ()))
         start = partial(starting.start_on_subjects, team=config.team, as_of=config.as_of, options=options)

@@ -20,7 +20,7 @@ def has_credentials(services: Services) -> bool:
     if services.settings.api_token or services.settings.event_secrets:
         return True
     with services.database.read() as connection:
-        return bool(tokens.listing(connection))
+        return tokens.exist(connection)
 
 
 def check_secrets(services: Services) -> None:

@@ -1,6 +1,7 @@
 """Puts the routes together, and turns errors into a page or into JSON."""
 
 import asyncio
+import math
 from collections.abc import Mapping
 
 import structlog
@@ -11,26 +12,43 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from perdure.core import applications
-from perdure.core.errors import DeniedError, InputError, NotFoundError, PerdureError, SettingsError, UnavailableError
+from perdure.core.errors import (
+    BusyError,
+    ConflictError,
+    DeniedError,
+    ForbiddenError,
+    InputError,
+    NotFoundError,
+    PerdureError,
+    SettingsError,
+    UnavailableError,
+)
 from perdure.engine.services import Services
-from perdure.server import routes
+from perdure.llm.chat_protocol import NO_RETRY, error_body
+from perdure.server import chat, streams
 from perdure.server.access import Access
 from perdure.server.console import forms, pages
 from perdure.server.console.rendering import page
 from perdure.server.events import event_routes
 from perdure.server.guards import Perimeter, SignInNeeded, api_team, check_form, page_team
+from perdure.server.rates import Rates
+from perdure.server.routes import operation_routes
 from perdure.store.migrate import stored_revision
+from perdure.worker.duty import Duty
 
 _log = structlog.get_logger()
 
 
-def create_app(services: Services, bound_to: str, nudged: asyncio.Event, *, erases: bool = True) -> FastAPI:
+def create_app(services: Services, bound_to: str, nudged: asyncio.Event, *, duty: Duty | None = None) -> FastAPI:
+    """`duty` is that of the worker in this process, if there is one."""
     # FastAPI's documentation pages load scripts from elsewhere, so only the document itself is served.
     app = FastAPI(title="Perdure", version="1", openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None)
     access = Access(services, bound_to)
-    app.state.services, app.state.access, app.state.erases = services, access, erases
+    app.state.services, app.state.access, app.state.duty = services, access, duty
+    app.state.rates = Rates(services.settings)
     app.add_middleware(Perimeter, access=access)
-    for router in (event_routes(services, access, nudged), routes.router, pages.router, forms.router):
+    api = (event_routes(services, access, nudged), streams.router, chat.router, operation_routes())
+    for router in (*api, pages.router, forms.router):
         app.include_router(router)
     app.state.render = page
     for added in applications.provided("pages"):
@@ -55,6 +73,11 @@ def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, SignInNeeded):
         return RedirectResponse("/sign-in", status_code=303)
     status, detail, headers = _classified(error)
+    if request.url.path.startswith(chat.PATHS):
+        code = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}.get(status)
+        return JSONResponse(
+            error_body(status, detail, code), status, {**(headers or {}), **(NO_RETRY if status == 409 else {})}
+        )
     if request.url.path.startswith(("/v1/", "/readyz")):
         return JSONResponse({"detail": detail}, status, headers)
     return page(request, "problem", status_code=status, detail=detail)
@@ -65,6 +88,8 @@ def _classified(error: Exception) -> tuple[int, str, Mapping[str, str] | None]:
         return error.status_code, error.detail, error.headers
     if isinstance(error, RequestValidationError):
         return 400, " ".join(f"`{each['loc'][-1]}`: {each['msg']}." for each in error.errors()[:5]), None
+    if isinstance(error, BusyError):
+        return 429, str(error), {"Retry-After": str(math.ceil(error.retry_after or 1))}
     if isinstance(error, DeniedError):
         _log.warning("could not answer a request", error=str(error))
         return 403, "This server's AWS role does not allow that. Use `perdure memory` where a worker runs.", None
@@ -75,6 +100,7 @@ def _classified(error: Exception) -> tuple[int, str, Mapping[str, str] | None]:
             "The store or memory is unavailable, and the server's log says why. Try again.",
             {"Retry-After": "5"},
         )
-    if isinstance(error, NotFoundError):
-        return 404, str(error), None
+    for kind, status in ((NotFoundError, 404), (ForbiddenError, 403), (ConflictError, 409)):
+        if isinstance(error, kind):
+            return status, str(error), None
     return 400 if isinstance(error, InputError | ClientDisconnect) else 409, str(error), None

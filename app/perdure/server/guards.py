@@ -1,6 +1,7 @@
 """What stands before every route: the Host, the size and origin of a request, and the caller's team and role."""
 
 import hmac
+from contextlib import suppress
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -9,14 +10,20 @@ from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from perdure.control.team import TeamScope
 from perdure.core.cloudevents import MAX_BYTES
+from perdure.core.errors import UnavailableError
+from perdure.core.threads import blocking
+from perdure.llm.chat_protocol import MAX_REQUEST_BYTES
+from perdure.operations.base import Caller
+from perdure.operations.team import Team
 from perdure.server.access import Access
 from perdure.store.tokens import Grant
+from perdure.store.workers import SHARED_QUEUE, UNCLAIMED
 
 TOKEN_COOKIE = "perdure_token"
 CSRF_COOKIE = "perdure_csrf"
 
+_TAKE_MORE = ("/v1/runs", "/v1/chat/completions", "/v1/apply", "/v1/memory/import")
 # No page has a script, so even markup that escaped its escaping could run nothing and fetch nothing.
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'",
@@ -34,14 +41,18 @@ class Perimeter:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        headers, received = Headers(scope=scope), 0
+        headers, received, most = Headers(scope=scope), 0, MAX_BYTES
+        # A body is read before its route asks who sent it.
+        if scope["method"] == "POST" and scope["path"] in _TAKE_MORE:
+            with suppress(UnavailableError):
+                most = MAX_REQUEST_BYTES if await blocking(lambda: self._access.by_headers(headers)) else most
 
         async def bounded() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > MAX_BYTES:
-                raise HTTPException(413, f"A request is limited to {MAX_BYTES:,} bytes. Send a reference to the rest.")
+            if received > most:
+                raise HTTPException(413, f"This request is limited to {most:,} bytes. Send a reference to the rest.")
             return message
 
         async def with_headers(message: Message) -> None:
@@ -63,11 +74,19 @@ class SignInNeeded(Exception):
     """A page was asked for with no valid session."""
 
 
-def permit(grant: Grant | None, method: str) -> Grant:
+def signed_in(grant: Grant | None) -> Grant:
     if grant is None:
         said = "Send `Authorization: Bearer TOKEN`. An event may instead carry a signature under five minutes old."
         raise HTTPException(401, said, {"WWW-Authenticate": "Bearer"})
-    if method != "GET" and grant.role != "operate":
+    return grant
+
+
+def permit_team(given: Grant | None, method: str) -> Grant:
+    """For what is no operation, and so does not check its caller itself."""
+    grant = signed_in(given)
+    if grant.user is not None:
+        raise HTTPException(403, "A token that is bound to a user may not do that. Use one of the team's.")
+    if method != "GET" and not grant.has("operate"):
         raise HTTPException(403, "This token may only read. Use one with the role `operate`.")
     return grant
 
@@ -81,23 +100,28 @@ async def check_form(request: Request) -> None:
         raise HTTPException(403, "This form has expired. Go back, reload the page and try again.")
 
 
-def api_team(request: Request) -> TeamScope:
-    grant = permit(request.app.state.access.by_headers(request.headers), request.method)
-    request.state.grant = grant
-    return _team_of(request, grant)
+def api_caller(request: Request) -> Caller:
+    grant = signed_in(request.app.state.access.by_headers(request.headers))
+    request.app.state.rates.count_request(grant)
+    return _caller(request, grant)
 
 
-def page_team(request: Request) -> TeamScope:
+def api_team(request: Request, caller: Annotated[Caller, Depends(api_caller)]) -> None:
+    permit_team(caller.grant, request.method)
+
+
+def page_team(request: Request) -> Team:
     access: Access = request.app.state.access
     grant = access.by_token(request.cookies.get(TOKEN_COOKIE, "")) or access.by_headers(request.headers)
-    if grant is None:
+    if grant is None or grant.user is not None:
         raise SignInNeeded
-    request.state.grant = grant
-    return _team_of(request, permit(grant, request.method))
+    return Team(_caller(request, permit_team(grant, request.method)))
 
 
-def _team_of(request: Request, grant: Grant) -> TeamScope:
-    return TeamScope(request.app.state.services, grant.team, erases=request.app.state.erases)
+def _caller(request: Request, grant: Grant) -> Caller:
+    state, request.state.grant = request.app.state, grant
+    queue = UNCLAIMED if state.duty in (None, "maintenance") else SHARED_QUEUE
+    return Caller(state.services, grant, queue, erases=state.duty == "all")
 
 
 def _is_same_origin(headers: Headers) -> bool:
@@ -107,5 +131,5 @@ def _is_same_origin(headers: Headers) -> bool:
         return False
 
 
-ApiTeam = Annotated[TeamScope, Depends(api_team)]
-PageTeam = Annotated[TeamScope, Depends(page_team)]
+ApiCaller = Annotated[Caller, Depends(api_caller)]
+PageTeam = Annotated[Team, Depends(page_team)]

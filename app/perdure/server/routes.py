@@ -1,142 +1,69 @@
-"""The JSON API, version 1. A GET needs the role `read`, and a POST the role `operate`."""
+"""The JSON API, version 1: a route for each operation."""
 
-from datetime import datetime
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
 
-from fastapi import APIRouter
-from pydantic import ConfigDict
+from fastapi import APIRouter, Depends, Header, Request
+from pydantic import ConfigDict, create_model
 
-from perdure.budget.reports import Grouping
-from perdure.control.agents import AgentReport, AgentStatus
-from perdure.control.budgets import BudgetReport
-from perdure.control.team import Digest, PersonaVersion, Recollection
-from perdure.core.model import Frozen
-from perdure.engine.results import Result, RunReport
-from perdure.erasure.forgetting import Receipt
-from perdure.memory.record import Record
-from perdure.personas.versions import Version
-from perdure.server.guards import ApiTeam
-from perdure.store.approvals import Approval
-from perdure.store.runs import Status
+from perdure.operations.agents import EventOperations
+from perdure.operations.base import Caller, hints_of, route_of, routed
+from perdure.operations.runs import RunOperations
+from perdure.operations.team import GROUPS
+from perdure.server.guards import ApiCaller, api_caller
 
-router = APIRouter(prefix="/v1")
+# Other modules serve these: one takes a signature in place of a token, and each mode of a CloudEvent.
+_SERVED_APART = (EventOperations.send,)
 
 
-class Body(Frozen):
-    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a request body that is built late.
+def operation_routes() -> APIRouter:
+    router = APIRouter(prefix="/v1")
+    for function in (each for group in GROUPS for each in routed(group) if each not in _SERVED_APART):
+        route = route_of(function)
+        assert route.owner is not None
+        group = route.owner.__name__.removesuffix("Operations").lower()
+        router.add_api_route(
+            route.path,
+            _endpoint(function, group),
+            methods=[route.method],
+            status_code=route.status,
+            name=f"{group}_{function.__name__.rstrip('_')}",
+            description=inspect.getdoc(function),
+            dependencies=[Depends(_count_start)] if function is RunOperations.start else [],
+            tags=[group],
+        )
+    return router
 
 
-class Fork(Body):
-    stage: str
-    personas: tuple[str, ...] = ()
+def _count_start(request: Request, caller: Annotated[Caller, Depends(api_caller)]) -> None:
+    request.app.state.rates.count_start(caller.grant)
 
 
-class Decision(Body):
-    approve: bool
-    comment: str | None = None
+def _endpoint(function: Callable[..., Any], group: str) -> Callable[..., Any]:
+    """A function with the signature from which FastAPI learns where each of the operation's parameters is."""
+    route, hints = route_of(function), hints_of(function)
+    parameters, fields = [_parameter("caller", ApiCaller)], dict[str, Any]()
+    for name, given in list(inspect.signature(function).parameters.items())[1:]:
+        if route.place_of(name) == "body":
+            fields[name] = hints[name], ... if given.default is given.empty else given.default
+        else:
+            hint = Annotated[hints[name], Header()] if route.place_of(name) == "header" else hints[name]
+            parameters.append(_parameter(name, hint, given.default))
+    if fields:
+        title = f"{group.title()}{function.__name__.strip('_').title()}"
+        body = create_model(title, __config__=ConfigDict(extra="forbid"), **fields)
+        is_needed = any(field.is_required() for field in body.model_fields.values())
+        parameters.append(_parameter("body", body) if is_needed else _parameter("body", body | None, None))
+
+    def endpoint(caller: Caller, body: Any = None, **given: Any) -> Any:
+        assert route.owner is not None
+        return function(route.owner(caller), **given, **dict(body or {}))
+
+    returns = None if hints["return"] is type(None) else hints["return"]
+    vars(endpoint)["__signature__"] = inspect.Signature(parameters, return_annotation=returns)
+    return endpoint
 
 
-class Text(Body):
-    text: str
-
-
-@router.get("/digests")
-def digests(team: ApiTeam) -> list[Digest]:
-    return team.digests()
-
-
-@router.get("/agents")
-def agents(team: ApiTeam) -> list[AgentStatus]:
-    return team.agents()
-
-
-@router.get("/agents/{name}")
-def agent(team: ApiTeam, name: str) -> AgentReport:
-    return team.agent(name)
-
-
-@router.post("/agents/{name}/pause", status_code=204)
-def pause(team: ApiTeam, name: str) -> None:
-    team.set_paused(name, paused=True)
-
-
-@router.post("/agents/{name}/unpause", status_code=204)
-def unpause(team: ApiTeam, name: str) -> None:
-    team.set_paused(name, paused=False)
-
-
-@router.post("/agents/{name}/trigger", status_code=202)
-def trigger(team: ApiTeam, name: str) -> dict[str, int]:
-    return {"wakeups": team.trigger(name)}
-
-
-@router.get("/runs")
-def runs(
-    team: ApiTeam, status: Status | None = None, agent: str | None = None, before: datetime | None = None
-) -> list[Result]:
-    """Fifty at a time, newest first. For the next fifty, give the last one's `created_at` as `before`."""
-    return team.runs(status, agent, before)
-
-
-@router.get("/runs/{run_id}")
-def run(team: ApiTeam, run_id: str) -> RunReport:
-    return team.run(run_id)
-
-
-@router.post("/runs/{run_id}/resume", status_code=204)
-def resume(team: ApiTeam, run_id: str) -> None:
-    team.resume(run_id)
-
-
-@router.post("/runs/{run_id}/answer", status_code=204)
-def answer(team: ApiTeam, run_id: str, given: Text) -> None:
-    team.answer(run_id, given.text)
-
-
-@router.post("/runs/{run_id}/cancel", status_code=204)
-def cancel(team: ApiTeam, run_id: str) -> None:
-    team.cancel(run_id)
-
-
-@router.post("/runs/{run_id}/fork", status_code=202)
-def fork(team: ApiTeam, run_id: str, asked: Fork) -> dict[str, str]:
-    return {"run_id": team.fork(run_id, asked.stage, asked.personas)}
-
-
-@router.get("/budget")
-def budget(team: ApiTeam, by: Grouping = "persona") -> BudgetReport:
-    return team.budget(by)
-
-
-@router.get("/approvals")
-def approvals(team: ApiTeam) -> list[Approval]:
-    return team.approvals()
-
-
-@router.post("/approvals/{approval_id}")
-def decide(team: ApiTeam, approval_id: str, decision: Decision) -> Approval:
-    return team.decide(approval_id, approve=decision.approve, comment=decision.comment)
-
-
-@router.get("/personas")
-def personas(team: ApiTeam) -> list[Version]:
-    return team.personas()
-
-
-@router.get("/personas/{name}")
-def persona(team: ApiTeam, name: str) -> list[PersonaVersion]:
-    return team.persona_history(name)
-
-
-@router.get("/memory")
-def search_memory(team: ApiTeam, query: str, user: str | None = None, history: bool = False) -> list[Recollection]:
-    return team.search_memory(query, user, history=history)
-
-
-@router.post("/memory/{key}/correct")
-def correct_memory(team: ApiTeam, key: str, correction: Text, user: str | None = None) -> Record:
-    return team.correct_memory(key, correction.text, user)
-
-
-@router.post("/memory/{key}/forget")
-def forget_memory(team: ApiTeam, key: str, user: str | None = None) -> Receipt:
-    return team.forget_memory(key, user)
+def _parameter(name: str, hint: Any, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=hint, default=default)

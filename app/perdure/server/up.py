@@ -5,19 +5,23 @@ import signal
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.types import ASGIApp
 from temporalio.service import RPCError
 
 from perdure.core.errors import InputError, UnavailableError
+from perdure.core.listening import Address, listen, serving, url_of
+from perdure.core.threads import blocking
 from perdure.engine.services import Services
 from perdure.server.access import check_secrets, has_credentials, is_loopback
-from perdure.server.listening import Address, listen, serving, url_of
 from perdure.store.migrate import stored_revision
 from perdure.worker.duty import Duty
-from perdure.worker.runner import Worker, blocking
+from perdure.worker.runner import Worker
 from perdure.worker.service import serve_queues
+
+if TYPE_CHECKING:
+    from perdure.server.reloading import Reloader
 
 PROBE_SECONDS = 2
 
@@ -50,6 +54,7 @@ async def up(
     api: Address | None = None,
     duty: Duty | None = None,
     monitor: Address | None = None,
+    reloader: "Reloader | None" = None,
 ) -> None:
     if api:
         check_secrets(services)
@@ -63,7 +68,7 @@ async def up(
         signal.signal(each, lambda *_: loop.call_soon_threadsafe(stop.set))
     # They stop in reverse: the API first, and the monitor only when the worker has drained.
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(listen(api)) if api else None
+        listener = stack.enter_context((reloader.listen if reloader else listen)(api)) if api else None
         parts: list[asyncio.Task[Any]] = []
         if monitor:
             from perdure.server.monitor import monitor_app
@@ -75,8 +80,11 @@ async def up(
             readiness.worker, working = await stack.enter_async_context(serve_queues(services, nudged, duty))
             parts.append(working)
         if api and listener:
-            app = await blocking(partial(_api, services, api.host, nudged, erases=duty == "all"))
+            app = await blocking(partial(_api, services, api.host, nudged, duty))
             parts.append(await stack.enter_async_context(serving(app, listener)))
+            stack.callback(services.readers.dismiss)
+        if reloader:
+            parts.append(asyncio.create_task(reloader.watch()))
         readiness.phase = None
         announce(f"Perdure is up at {url_of(listener)}. Ctrl-C stops it." if listener else "The worker is up.")
         ended, _ = await asyncio.wait([*parts, asyncio.create_task(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
@@ -86,8 +94,8 @@ async def up(
             part.result()
 
 
-def _api(services: Services, host: str, nudged: asyncio.Event, *, erases: bool) -> ASGIApp:
+def _api(services: Services, host: str, nudged: asyncio.Event, duty: Duty | None) -> ASGIApp:
     """It takes most of a second to import, and after a crash the interrupted runs come first."""
     from perdure.server.app import create_app
 
-    return create_app(services, host, nudged, erases=erases)
+    return create_app(services, host, nudged, duty=duty)

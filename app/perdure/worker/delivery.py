@@ -7,12 +7,11 @@ import structlog
 
 from perdure.core.errors import PerdureError
 from perdure.core.faults import fault_point
-from perdure.core.threads import in_thread
+from perdure.core.threads import blocking, in_thread
 from perdure.delivery import outbox
 from perdure.delivery.outbox import Message
 from perdure.delivery.sending import send
 from perdure.store.database import Database
-from perdure.worker.runner import blocking
 
 AT_ONCE = 16
 

@@ -14,19 +14,22 @@ from temporalio.service import RPCError
 
 from perdure.activities.messages import AgentRef
 from perdure.agents import registry
+from perdure.agents.firing import fire_timers
 from perdure.agents.scheduler import wakeable
 from perdure.control.maintenance import due_consolidations
 from perdure.core.clock import now
 from perdure.core.errors import PerdureError
+from perdure.core.threads import blocking
 from perdure.engine.lifecycle import release_dead_workers
 from perdure.store import runs, teams, workers
 from perdure.store.runs import Run
 from perdure.store.workers import SHARED_QUEUE
-from perdure.worker.runner import Worker, blocking, task_queue
+from perdure.worker.runner import Worker, task_queue
 from perdure.workflows.agent import AgentWorkflow
 from perdure.workflows.options import TASK_TIMEOUT, priority_of
 
 NUDGE_SECONDS = 0.25
+REQUEST_SECONDS = 0.1
 SWEEP_SECONDS = 1.0
 # Temporal may have lost a workflow with its database. Starting one that is running changes nothing.
 ENSURE_SECONDS = 60.0
@@ -66,12 +69,16 @@ class Dispatcher:
         self._signalled: dict[tuple[str, str], tuple[int, float]] = {}
         self._begun: set[tuple[str, int]] = set()
         self._is_starting = True
+        self._wanted = asyncio.Event()
+        self._unclaimed = 0
         self.has_resumed = False
 
     async def run(self) -> None:
+        self._worker.services.hurry = partial(asyncio.get_running_loop().call_soon_threadsafe, self._wanted.set)
         await asyncio.gather(
             every(NUDGE_SECONDS, self.wake_agents, self._nudged),
-            every(SWEEP_SECONDS, self.adopt_runs),
+            every(REQUEST_SECONDS, self.notice_requests),
+            every(SWEEP_SECONDS, self.adopt_runs, self._wanted),
             every(STALLED_AFTER.total_seconds() / 2, self.begin_stalled_runs),
             every(ENSURE_SECONDS, self.ensure_workflows),
             every(UPKEEP_SECONDS, self.keep_memory),
@@ -84,6 +91,17 @@ class Dispatcher:
             if heard != heard_then or time.monotonic() - at > RESIGNAL_SECONDS:
                 await self._start_agent(*key, signal=True)
                 self._signalled[key] = heard, time.monotonic()
+
+    async def notice_requests(self) -> None:
+        """Somebody is waiting for a run that a client or a server with no worker has left."""
+
+        def count() -> int:
+            with self._database.read() as connection:
+                return runs.count_running(connection, queue=workers.UNCLAIMED)
+
+        before, self._unclaimed = self._unclaimed, await blocking(count)
+        if self._unclaimed and (self._unclaimed != before or self._unclaimed < MOST_RUNNING):
+            self._wanted.set()
 
     async def adopt_runs(self) -> None:
         adopted = await blocking(self._adopt)
@@ -138,6 +156,7 @@ class Dispatcher:
 
     def _adopt(self) -> list[Run]:
         abandoned = self._release_dead_workers()
+        fire_timers(self._worker.services)
         with self._database.read() as connection:
             # Runs first: a command registers before it creates any, so one that is listed and not living is dead.
             running = runs.listing(connection, statuses=["running"])

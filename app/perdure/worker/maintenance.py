@@ -9,10 +9,11 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from perdure.activities.messages import Chore, Task
 from perdure.core.clock import today
+from perdure.core.threads import blocking
 from perdure.erasure.forgetting import unfinished_erasures
 from perdure.store.workers import MAINTENANCE_QUEUE
 from perdure.worker.dispatcher import SWEEP_SECONDS, every
-from perdure.worker.runner import Worker, blocking, task_queue
+from perdure.worker.runner import Worker, task_queue
 from perdure.workflows.upkeep import UpkeepWorkflow
 
 ERASURE_RETRY_SECONDS = 30.0

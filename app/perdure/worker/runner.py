@@ -22,7 +22,7 @@ from perdure.activities.messages import RunRef, workflow_id
 from perdure.activities.stages import StageActivities
 from perdure.activities.upkeep import UpkeepActivities
 from perdure.core.errors import DiskFullError, OutageError
-from perdure.core.threads import in_thread
+from perdure.core.threads import blocking
 from perdure.engine.lifecycle import adopt
 from perdure.engine.services import Services
 from perdure.store import runs, waits, workers
@@ -43,10 +43,6 @@ MAX_LOCAL_ACTIVITIES = 200
 _LEAST_FREE_BYTES = 256 * 1024
 # The workflows are Perdure's own and hold no state, and tests replay them. A sandbox would only slow each run's start.
 WORKFLOW_RUNNER = UnsandboxedWorkflowRunner()
-
-
-async def blocking(work: Callable[[], T]) -> T:
-    return await asyncio.wrap_future(in_thread(work))
 
 
 class Worker:
@@ -195,7 +191,9 @@ async def start_worker(services: Services, *queues: str) -> AsyncIterator[Worker
         serving = [asyncio.create_task(each.run()) for each in pollers]
         watching = asyncio.create_task(watch(serving))
         try:
-            yield Worker(services, client, queue, store_id, watching)
+            worker = Worker(services, client, queue, store_id, watching)
+            services.launch = partial(_launch, worker, asyncio.get_running_loop())
+            yield worker
         finally:
             watching.cancel()
             services.ledger.stop()
@@ -214,6 +212,17 @@ def _tell(client: Client, loop: asyncio.AbstractEventLoop, waiter: Waiter) -> No
 
     if not loop.is_closed():
         asyncio.run_coroutine_threadsafe(signal(), loop)
+
+
+def _launch(worker: Worker, loop: asyncio.AbstractEventLoop, run: Run) -> None:
+    """From any thread. If Temporal is away, the run is found in the store later."""
+
+    async def start() -> None:
+        with suppress(RPCError):
+            await worker.start(run)
+
+    if not loop.is_closed():
+        asyncio.run_coroutine_threadsafe(start(), loop)
 
 
 def workflows_of(queue: str) -> list[type]:

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import structlog
 
 from perdure.core.errors import PerdureError
+from perdure.core.threads import blocking
 from perdure.engine.services import Services
 from perdure.store.workers import MAINTENANCE_QUEUE, SHARED_QUEUE
 from perdure.worker.delivery import Deliverer
 from perdure.worker.dispatcher import Dispatcher, every
 from perdure.worker.duty import Duty
 from perdure.worker.maintenance import MaintenanceScheduler
-from perdure.worker.runner import Worker, blocking, start_worker
+from perdure.worker.runner import Worker, start_worker
 
 DELIVERY_SECONDS = 0.5
 # How long runs that were interrupted have the process to themselves, before it goes on to load the HTTP API.

@@ -16,7 +16,8 @@ Field = Annotated[str, Form()]
 
 @router.post("/sign-in")
 def sign_in(request: Request, token: Field) -> Response:
-    if request.app.state.access.by_token(token.strip()) is None:
+    grant = request.app.state.access.by_token(token.strip())
+    if grant is None or grant.user is not None:
         return page(request, "sign_in", status_code=401, refused=True)
     response = _see("/")
     response.set_cookie(
@@ -34,21 +35,18 @@ def sign_out() -> Response:
 
 @router.post("/agents/{name}/{action}")
 def steer_agent(team: PageTeam, name: str, action: Literal["pause", "unpause", "trigger"]) -> Response:
-    if action == "trigger":
-        team.trigger(name)
-    else:
-        team.set_paused(name, paused=action == "pause")
+    getattr(team.agents, action)(name)
     return _see(f"/agents/{quote(name)}")
 
 
 @router.post("/runs/{run_id}/fork")
 def fork(team: PageTeam, run_id: str, stage: Field, persona: Field = "") -> Response:
-    return _see(f"/runs/{team.fork(run_id, stage, persona.split())}")
+    return _see(f"/runs/{team.runs.fork(run_id, stage, tuple(persona.split())).run_id}")
 
 
 @router.post("/runs/{run_id}/{action}")
 def steer_run(team: PageTeam, run_id: str, action: Literal["resume", "cancel"]) -> Response:
-    (team.resume if action == "resume" else team.cancel)(run_id)
+    getattr(team.runs, action)(run_id)
     return _see(f"/runs/{quote(run_id)}")
 
 
@@ -56,18 +54,18 @@ def steer_run(team: PageTeam, run_id: str, action: Literal["resume", "cancel"]) 
 def decide(
     team: PageTeam, approval_id: str, decision: Annotated[Literal["approve", "reject"], Form()], comment: Field = ""
 ) -> Response:
-    return _see(f"/runs/{team.decide(approval_id, approve=decision == 'approve', comment=comment).run_id}")
+    return _see(f"/runs/{team.approvals.decide(approval_id, approve=decision == 'approve', comment=comment).run_id}")
 
 
 @router.post("/memory/{key}/correct")
 def correct(team: PageTeam, key: str, text: Field, user: Field = "") -> Response:
-    team.correct_memory(key, text, user)
+    team.memory.correct(key, text, user)
     return _see(f"/memory?{urlencode({'query': text[:200], 'user': user})}")
 
 
 @router.post("/memory/{key}/forget")
 def forget(request: Request, team: PageTeam, key: str, user: Field = "") -> Response:
-    receipt = team.forget_memory(key, user)
+    receipt = team.memory.forget_one(key, user)
     return page(request, "forget", key=key, user=user, counts=receipt, erased=True, queued=not receipt.finished_at)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from perdure.budget.reports import Grouping
-from perdure.control.team import PAGE
 from perdure.engine import pipelines
+from perdure.operations.base import PAGE
 from perdure.server.console.rendering import page
 from perdure.server.guards import PageTeam
 from perdure.store.runs import Status
@@ -28,18 +28,22 @@ def sign_in(request: Request) -> Response:
 
 @router.get("/")
 def today(request: Request, team: PageTeam) -> Response:
-    waiting: dict[str, Any] = {"approvals": team.approvals(), "paused": team.runs("paused"), "budget": team.budget()}
-    return page(request, "today", digests=team.digests(), agents=team.agents(), **waiting)
+    waiting: dict[str, Any] = {
+        "approvals": team.approvals.list(),
+        "paused": team.runs.list("paused"),
+        "budget": team.budget.show(None),
+    }
+    return page(request, "today", digests=team.agents.digests(), agents=team.agents.list(), **waiting)
 
 
 @router.get("/agents")
 def agents(request: Request, team: PageTeam) -> Response:
-    return page(request, "agents", agents=team.agents())
+    return page(request, "agents", agents=team.agents.list())
 
 
 @router.get("/agents/{name}")
 def agent(request: Request, team: PageTeam, name: str) -> Response:
-    return page(request, "agent", agent=team.agent(name))
+    return page(request, "agent", agent=team.agents.show(name))
 
 
 @router.get("/runs")
@@ -50,7 +54,7 @@ def runs(
     agent: str | None = None,
     before: datetime | None = None,
 ) -> Response:
-    found = team.runs(status, agent, before)
+    found = team.runs.list(status, agent, before)
     older = (
         request.url.include_query_params(before=found[-1].created_at.isoformat()).query if len(found) == PAGE else None
     )
@@ -59,7 +63,7 @@ def runs(
 
 @router.get("/runs/{run_id}")
 def run(request: Request, team: PageTeam, run_id: str, still: bool = False) -> Response:
-    report = team.run(run_id)
+    report = team.runs.show(run_id)
     pipeline = pipelines.find(report.pipeline)
     output_page = pipeline.page(report.output) if pipeline and pipeline.page and report.output else None
     return page(request, "run", run=report, still=still, output_page=output_page)
@@ -67,30 +71,30 @@ def run(request: Request, team: PageTeam, run_id: str, still: bool = False) -> R
 
 @router.get("/spend")
 def spend(request: Request, team: PageTeam, by: Grouping = "persona") -> Response:
-    return page(request, "spend", budget=team.budget(by))
+    return page(request, "spend", budget=team.budget.show(by))
 
 
 @router.get("/approvals")
 def approvals(request: Request, team: PageTeam) -> Response:
-    return page(request, "approvals", approvals=team.approvals())
+    return page(request, "approvals", approvals=team.approvals.list())
 
 
 @router.get("/personas")
 def personas(request: Request, team: PageTeam) -> Response:
-    return page(request, "personas", personas=team.personas())
+    return page(request, "personas", personas=team.personas.list())
 
 
 @router.get("/personas/{name}")
 def persona(request: Request, team: PageTeam, name: str) -> Response:
-    return page(request, "persona", name=name, versions=team.persona_history(name))
+    return page(request, "persona", name=name, versions=team.personas.history(name))
 
 
 @router.get("/memory")
 def memory(request: Request, team: PageTeam, query: str = "", user: str = "", history: bool = False) -> Response:
-    found = team.search_memory(query, user, history=history) if query.strip() else None
+    found = team.memory.search(query, user, history=history) if query.strip() else None
     return page(request, "memory", query=query, user=user, history=history, found=found)
 
 
 @router.get("/memory/{key}/forget")
 def forgetting(request: Request, team: PageTeam, key: str, user: str = "") -> Response:
-    return page(request, "forget", key=key, user=user, counts=team.preview_forgetting(key, user), erased=False)
+    return page(request, "forget", key=key, user=user, counts=team.memory.preview_forgetting(key, user), erased=False)

@@ -61,7 +61,7 @@ _templates.filters |= {
 
 def page(request: Request, template: str, *, status_code: int = 200, **values: Any) -> HTMLResponse:
     csrf, grant = request.cookies.get(CSRF_COOKIE) or secrets.token_urlsafe(24), getattr(request.state, "grant", None)
-    shared = {"csrf": csrf, "grant": grant, "operates": grant and grant.role == "operate", "path": request.url.path}
+    shared = {"csrf": csrf, "grant": grant, "operates": grant and grant.has("operate"), "path": request.url.path}
     response = HTMLResponse(_templates.get_template(f"{template}.html").render(shared | values), status_code)
     response.set_cookie(CSRF_COOKIE, csrf, httponly=True, samesite="strict", secure=request.url.scheme == "https")
     return response
