@@ -8,13 +8,16 @@ from pathlib import Path
 
 from tests.support.shared import EDGAR
 
-TIMED = ("turns", "recovery", "race", "coverage", "agents", "console", "erasure")
+TIMED = ("turns", "recovery", "race", "conversations", "coverage", "agents", "console", "erasure")
 AT_MOST = {
     "turn_vs_dbos": 1,
     "resume_vs_dbos": 1,
     "resume_seconds": 10,
     "failover_seconds": 10,
     "overspend_usd": 0,
+    "first_token_overhead_ms": 250,
+    "streams_lost": 0,
+    "thread_2000_vs_20": 1.5,
     "cover_500_seconds": 300,
     "cover_500_mb": 2000,
     "forget_20000_vs_200": 1.5,
