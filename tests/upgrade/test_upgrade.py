@@ -71,6 +71,15 @@ def test_every_run_keeps_its_status_answer_steps_and_cost(perdure, saved):
         assert float(shown["usd"]) == pytest.approx(spent["usd"])
 
 
+def test_a_thread_has_each_of_its_exchanges_in_order(perdure, saved):
+    stored = saved.rows("SELECT * FROM runs WHERE thread = 'hampers' ORDER BY created_at")
+    exchanges = [[json.loads(run["request"])["text"], json.loads(run["output"])] for run in stored]
+    messages = perdure.json("threads", "show", "hampers", "--user", "ann")["messages"]
+    spoken = [each["text"] for each in messages if each["role"] != "tool" and not each.get("tool_calls")]
+    assert len(exchanges) > 1
+    assert spoken == [text for exchange in exchanges for text in exchange]
+
+
 def test_definitions_caps_notes_and_records_are_kept(perdure, saved):
     personas = {each["name"]: each for each in perdure.json("persona", "list")}
     for row in saved.rows("SELECT name, definition FROM personas WHERE origin != 'built in'"):
