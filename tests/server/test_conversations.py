@@ -282,7 +282,7 @@ def test_a_reader_that_reads_nothing_holds_up_no_run_and_no_shutdown(site, model
     with site.http.stream("GET", f"/v1/runs/{run_id}/events"):
         wait_for(lambda: site.perdure.sql("SELECT 1 FROM runs WHERE status = 'completed'"))
         assert site.result(site.post())["output"] == "Short."
-        site.process.terminate()
+        site.process.send_signal(signal.SIGTERM)
         site.perdure.finish(site.process)
 
 
@@ -401,5 +401,5 @@ def test_reload_picks_up_edited_yaml_and_tools_and_survives_a_bad_edit(site, mod
     (folder / "tools.py").write_text(TOOLS.format("new"))
     until("is up")
     assert site.result(site.post())["output"] == "Other.new"
-    site.process.terminate()
+    site.process.send_signal(signal.SIGTERM)
     site.perdure.finish(site.process)
