@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.shared import EDGAR
 
-TIMED = ("turns", "recovery", "race", "conversations", "coverage", "agents", "console", "erasure")
+TIMED = ("turns", "recovery", "race", "conversations", "coverage", "agents", "console", "erasure", "memory")
 AT_MOST = {
     "turn_vs_dbos": 1,
     "resume_vs_dbos": 1,
@@ -21,6 +21,9 @@ AT_MOST = {
     "cover_500_seconds": 300,
     "cover_500_mb": 2000,
     "forget_20000_vs_200": 1.5,
+    "search_after_write_growth": 2,
+    "search_10000_p95_ms": 150,
+    "consolidation_growth": 12,
 }
 AT_LEAST = {"turns_vs_pydantic_ai": 3, "turns_vs_dbos": 1, "turns_vs_langgraph": 1}
 RESULTS = Path("build/bench.json")

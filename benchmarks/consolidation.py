@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.locomo import turns
+from benchmarks.recall.sets import turns
 from perdure.equity.release.document import parse_document
 from perdure.memory import text
 from perdure.memory.config import open_memory
@@ -66,7 +66,7 @@ def releases(folder: Path) -> Case:
 def conversations(file: Path) -> Iterator[Case]:
     """An evidence turn counts if its longest sentence is found."""
     for sample in json.loads(file.read_text()):
-        lines = {line["id"]: line for line in turns(sample["conversation"], "", times=True)}
+        lines = {line["id"]: line for line in turns(sample["conversation"], dated=True)}
         drafts = [Draft(id=r["id"], text=r["text"], thread=r["thread"], known_at=r["time"]) for r in lines.values()]
         longest = {key: max(text.sentences(line["text"].split(": ", 1)[1]), key=len) for key, line in lines.items()}
         asked = [(qa, set(re.findall(r"D\d+:\d+", " ".join(qa["evidence"]))) & lines.keys()) for qa in sample["qa"]]

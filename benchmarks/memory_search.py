@@ -1,8 +1,8 @@
-"""How long a search within one ticker takes in the embedded store or pgvector, embedding excluded.
+"""How long a search within one ticker takes in the embedded store or pgvector, with no model's time in it.
 
     python -m benchmarks.memory_search [--sizes 100000 1000000] [--tickers 500] [--pgvector]
 
-Texts and vectors are generated. "First" is a process's first search of a ticker since the team's last write, which
+Texts and vectors are generated. "First" is a process's first search of a ticker which
 reads its rows from the database; "again" is any later one. A million memories take 5 GB of disk.
 """
 
@@ -71,7 +71,7 @@ def main() -> None:
         backend = import_module("perdure.memory.pgvector").PgvectorBackend if options.pgvector else EmbeddedBackend
         embedder, stored = Embedder(RandomVectors(), None), 0
         for size in sorted(options.sizes):
-            memory = Memory(backend(database, embedder.model), embedder)
+            memory = Memory(backend(database, embedder.models), embedder)
             grow(memory, stored, size, options.tickers)
             stored = size
             tickers = [f"T{n}" for n in random.permutation(options.tickers)[:SEARCHES]]

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from perdure.core.settings import load_settings
-from perdure.memory.minilm import MiniLM
+from perdure.memory.local.embedders import MINILM, Local
 from tests.support.json_server import JsonServer
 from tests.support.s3vectors_server import S3VectorsServer
 
@@ -14,7 +14,7 @@ _THROTTLED_REQUESTS = 2
 class Services(JsonServer):
     def __init__(self, store: S3VectorsServer) -> None:
         self._store = store
-        self._embedder = MiniLM(load_settings().embedding_model)
+        self._embedder = Local(MINILM, load_settings().embedding_model)
         self._embedder.send(["Loaded now, so that a failure is reported and no search is timed with it."], "query")
         self._is_down = self._is_down_unseen = False
         self._refusals = 0

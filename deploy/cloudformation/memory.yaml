@@ -3,7 +3,7 @@ Description: Perdure's memory on S3 Vectors, and the roles that read it, write i
 
 Parameters:
   Embedder:
-    Description: local is MiniLM, in the image. It fixes the index's dimension, so it cannot be changed later.
+    Description: local is a small model in the image. It fixes the index's dimension, so it cannot be changed later.
     Type: String
     Default: local
     AllowedValues: [local, titan]

@@ -104,7 +104,7 @@ def test_a_run_that_awaits_approval_holds_up_nothing_and_is_seen_to_wait(perdure
     perdure_home.run(careful, "And now?", **ADA)
     asked = scripted_model.requests[-1]
     assert [each.role for each in asked.messages[1:]] == ["user", "assistant", "tool", *["assistant", "user"] * 2]
-    assert (asked.messages[3].text, asked.messages[-2].text) == ("Refunded.", "It awaits approval.\n\nDone.")
+    assert [asked.messages[n].text for n in (3, 4, -2)] == ["Refunded.", "Done.", "It awaits approval."]
 
 
 def test_what_does_not_fit_is_summarised_once_and_stays_in_the_thread(perdure_home, scripted_model):
@@ -228,3 +228,23 @@ async def test_forgetting_one_memory_cuts_it_from_messages_summaries_streams_and
         assert "quokka" not in stored(perdure_home)
         assert perdure_home.messages("t", "ada")[0].text == "What is the vault code?"
         assert (await (await client.start(reader, "Again?", **ADA)).result()).output == "I do not know."
+
+
+def test_a_late_answer_stands_beside_its_question(perdure_home):
+    home, asker = perdure_home, clerk(tools=["ask_user"])
+    home.model.say(call("ask_user", question="Which?"), "A poem.", "Booked.", "Fine.")
+    asking = home.run(asker, "Book it.", **ADA)
+    home.run(clerk(name="writer"), "Write.", **ADA)
+    home.answer(asking, "The first.")
+    home.run(asker, "Thanks.", **ADA)
+    assert [text for _, text in shape(home.model.requests[-1])] == [
+        *("Book it.", "ask_user", "The first.", "Booked.", "Write.", "A poem.", "Thanks.")
+    ]
+
+
+def test_a_message_that_was_refused_and_sent_again_is_shown_once(perdure_home):
+    home = perdure_home
+    assert home.run(clerk(budget=Budget(usd_per_run=0.001)), "Hi.", **ADA).status == "paused"
+    home.model.say("Hello.")
+    home.run(clerk(name="other"), "Hi.", **ADA)
+    assert shape(home.model.requests[-1]) == [("user", "Hi.")]

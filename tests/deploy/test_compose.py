@@ -34,14 +34,16 @@ def configuration(*files, ok=True, **variables):
     return json.loads(said) if ok else said
 
 
-def image_environment():
-    """The last stage's variables, with its model in this machine's cache."""
+def image_environment(folder):
+    """The last stage's variables, with its models in `folder`."""
     variables = dict(word.split("=") for word in shlex.split(re.findall(r"^ENV (.*)", DOCKERFILE, re.MULTILINE)[-1]))
-    download = re.search(r"hf download (\S+) (.*) --revision (\S+) --local-dir (\S+)", DOCKERFILE)
-    assert download[4] == variables["PERDURE_EMBEDDING_MODEL"]
-    files = [hf_hub_download(download[1], name, revision=download[3]) for name in download[2].split()]
+    for repository, names, revision, place in re.findall(
+        r"hf download (\S+) (.*) --revision (\S+) --local-dir (\S+)", DOCKERFILE
+    ):
+        files = [hf_hub_download(repository, name, revision=revision) for name in names.split()]
+        (folder / Path(place).relative_to(variables["PERDURE_EMBEDDING_MODEL"])).symlink_to(Path(files[0]).parent)
     del variables["PATH"]
-    return variables | {"PERDURE_EMBEDDING_MODEL": str(Path(files[0]).parent)}
+    return variables | {"PERDURE_EMBEDDING_MODEL": str(folder)}
 
 
 def test_ports_are_on_loopback_and_what_lasts_has_a_health_check():
@@ -54,9 +56,9 @@ def test_ports_are_on_loopback_and_what_lasts_has_a_health_check():
 
 
 @pytest.fixture
-def stack(tmp_path, cluster, postgres):
+def stack(tmp_path, tmp_path_factory, cluster, postgres):
     """Starts a service's command. Hosts, ports and paths are rebound, and nothing else is changed."""
-    services, image = configuration(**SECRETS)["services"], image_environment()
+    services, image = configuration(**SECRETS)["services"], image_environment(tmp_path_factory.mktemp("models"))
     user = services["postgres"]["environment"]["POSTGRES_USER"]
     postgres.execute(f"CREATE ROLE {user} SUPERUSER LOGIN")
     postgres.execute(f"CREATE DATABASE {user}")

@@ -127,7 +127,8 @@ def test_the_text_is_in_no_byte_of_the_home_and_no_row_whichever_table_held_it(s
     assert holders(services) == listed(memory, ANN, ALL) == []
     assert dict(counts).items() <= dict(receipt).items()
     assert [name for name, count in counts if count == 1] == [
-        *("memories", "runs", "cancelled_runs", "notes", "files", "events", "messages")
+        *("memories", "runs", "cancelled_runs", "notes", "files", "events", "messages"),
+        *("thread_messages", "timers"),
     ]
     assert reread(services, run).status == "cancelled"
 

@@ -7,7 +7,7 @@ import pytest
 
 from perdure.core import waiting
 from perdure.core.errors import OutOfCreditError, RunError, SettingsError, UnavailableError
-from perdure.memory.minilm import MiniLM
+from perdure.memory.local.embedders import E5, MINILM, Local
 from perdure.memory.record import Draft, Filter, Scope
 from tests.support.memories import S3
 
@@ -74,7 +74,7 @@ def test_a_request_that_may_have_been_charged_is_sent_once(hosted, embeddings, k
     ledger = Ledger()
     embeddings.faults.extend([500, 403])
     with pytest.raises(UnavailableError):
-        hosted(kind, meter=ledger).search(TEAM, "debt")
+        hosted(kind, meter=ledger).add(TEAM, [Draft(text="Debt fell.")])
     assert (ledger.entries, len(embeddings.calls)) == (["kept"], 1)
     with pytest.raises(SettingsError) as refused:
         hosted(kind).search(TEAM, "debt")
@@ -103,7 +103,7 @@ def test_mixing_models_is_refused(hosted, opener, store):
     opener(store).add(TEAM, [Draft(text="Debt fell.")])
     other = hosted(config=store | {"embedder": "e"})
     for call in (lambda: other.add(TEAM, [Draft(text="Sales rose.")]), lambda: other.search(TEAM, "debt")):
-        with pytest.raises(SettingsError, match=r"MiniLM.*memory migrate"):
+        with pytest.raises(SettingsError, match=r"e5-small.*memory migrate"):
             call()
 
 
@@ -120,18 +120,18 @@ def test_a_damaged_cache_only_costs_time(opener, tmp_path):
 
 
 def test_a_local_vector_does_not_depend_on_its_batch():
-    [alone], _ = MiniLM().send(["Debt fell."], "passage")
-    [_, together], _ = MiniLM().send(["A much longer text. " * 30, "Debt fell."], "passage")
+    [alone], _ = Local(E5).send(["Debt fell."], "passage")
+    [_, together], _ = Local(E5).send(["A much longer text. " * 30, "Debt fell."], "passage")
     assert np.array_equal(alone, together)
 
 
 def test_a_folder_without_a_working_model_says_how_to_supply_one(tmp_path):
     with pytest.raises(SettingsError, match=r"has no tokenizer\.json.*PERDURE_EMBEDDING_MODEL"):
-        MiniLM(tmp_path).send(["text"], "query")
+        Local(MINILM, tmp_path).send(["text"], "query")
     for name in ("tokenizer.json", "model.onnx"):
         (tmp_path / name).write_text("junk")
     with pytest.raises(SettingsError, match=r"Cannot load.*PERDURE_EMBEDDING_MODEL"):
-        MiniLM(tmp_path).send(["text"], "query")
+        Local(MINILM, tmp_path).send(["text"], "query")
 
 
 def test_opening_loads_nothing_heavy_and_a_model_that_cannot_be_had_is_explained(tmp_path):

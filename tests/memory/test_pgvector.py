@@ -6,6 +6,7 @@ import pytest
 from perdure.core.clock import now
 from perdure.core.errors import SettingsError
 from perdure.memory import pgvector
+from perdure.memory.backend import Query
 from perdure.memory.record import Draft, Filter, Scope
 from perdure.store.database import Database
 from tests.support.memories import PGVECTOR
@@ -24,7 +25,7 @@ def test_the_database_returns_the_nearest_the_rarest_terms_and_their_neighbours_
     for name in ("BY_MEANING", "BY_KEYWORD", "LEADERS"):
         monkeypatch.setattr(pgvector, name, 1)
     vector = memory.embedder.embed([lines[0]])[0]
-    found = memory.backend.candidates(TEAM, Filter(), now(), "sunny ZX99817", vector, 0)
+    found = memory.backend.candidates(TEAM, Filter(), now(), Query("sunny ZX99817", vector, memory.embedder.model), 0)
     assert list(found.pool.keys) == [*keys[:2], *keys[10:13]]
     assert np.isclose(found.similarity[0], 1, atol=0.02)
 

@@ -3,8 +3,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from perdure.core import clock
+from perdure.core.errors import OutageError
 from perdure.llm.messages import estimate_tokens
+from perdure.memory.embedding import Embedder
 from perdure.memory.record import Draft, Filter, Scope, Weights
+from tests.support.memories import on_each_store
 
 TEAM = Scope()
 
@@ -78,3 +81,52 @@ def test_a_restatement_replaces_and_a_tie_in_time_shows_both_sides(embedded):
         ],
     )
     assert set(best(embedded, "revenue and chief")) == {"Revenue was 9.", "Ann is chief.", "Bob is chief."}
+
+
+@on_each_store
+def test_a_word_is_found_inside_a_sentence_of_a_script_without_spaces(memory):
+    said = {
+        "서울": "나는 서울에서 일합니다",
+        "고양이": "우리 집에는 고양이가 두 마리 있어요",
+        "กาแฟ": "ฉันชอบดื่มกาแฟทุกเช้า",
+        "เชียงใหม่": "เขาย้ายไปอยู่เชียงใหม่เมื่อปีที่แล้ว",
+        "東京": "私は東京に住んでいます",
+        "会议": "明天的会议改到下午",
+    }
+    memory.add(TEAM, [Draft(text=text) for text in said.values()])
+    assert {word: best(memory, word)[0] for word in said} == said
+
+
+@on_each_store
+def test_the_end_of_a_long_text_is_found_under_its_title(memory):
+    filler, end = "The board met and went through the usual business. " * 80, "A flood closed the main plant."
+    memory.add(
+        TEAM, [Draft(text=f"{name} annual report\n{filler}{end}", id=name) for name in ("Acme", "Birchco", "Cedar")]
+    )
+    memory.add(TEAM, [Draft(text=f"Birchco staff handbook\n{filler}", id="handbook")])
+    assert memory.search(TEAM, "Was Birchco hit by a natural disaster?")[0].record.id == "Birchco"
+
+
+@on_each_store
+def test_with_the_embedder_down_keywords_answer_or_the_search_fails(memory, monkeypatch):
+    def down(*_):
+        raise OutageError("Down.")
+
+    memory.add(TEAM, [Draft(text="Debt fell."), Draft(text="Sales rose.")])
+    monkeypatch.setattr(Embedder, "embed_query", down)
+    assert best(memory, "How much debt is left?") == ["Debt fell."]
+    with pytest.raises(OutageError):
+        best(memory, "borrowings")
+
+
+def test_rows_read_after_a_write_rank_as_if_all_were_read_afresh(opener):
+    def scores(memory):
+        return {
+            hit.record.text: round(hit.score, 4) for hit in memory.search(TEAM, "What dog does Ann have?", top_k=20)
+        }
+
+    reader, writer = opener(), opener()
+    for number, said in enumerate(["Hi.", "Any pets?", "A beagle.", "How old?", "Two, last week.", "Nice dog."]):
+        assert len(scores(reader)) <= number
+        writer.add(TEAM, [Draft(text=f"{('Ann', 'Bob')[number % 2]}: {said}", thread="chat")])
+    assert scores(reader) == scores(opener()) != {}

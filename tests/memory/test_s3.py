@@ -8,6 +8,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from perdure.core.errors import InputError, OutageError, SettingsError
+from perdure.memory.backend import Query
 from perdure.memory.record import Draft, Filter, Scope
 from perdure.memory.s3 import backend
 from perdure.memory.s3.bucket import Bucket
@@ -140,7 +141,9 @@ def test_keyword_matches_neighbours_and_replacements_are_found_beyond_the_neares
     on_s3.add(TEAM, [Draft(text=text, subject="deal") for text in ("Supplier contract signed.", "Called off.")])
     on_s3.add(TEAM, [Draft(text="Bananas, kiwis and a zq7 were on the table at the picnic by the lake.")])
     query = "supplier contract signed zq7"
-    found = on_s3.backend.candidates(TEAM, Filter(), datetime.now(UTC), query, on_s3.embedder.embed_query(query), 1)
+    found = on_s3.backend.candidates(
+        TEAM, Filter(), datetime.now(UTC), Query(query, on_s3.embedder.embed_query(query), on_s3.embedder.model), 1
+    )
     assert {"Not yet.", "Bananas,"} <= {record.text[:8] for record in found.load(found.pool.keys)}
     assert "Called off." in [hit.record.text for hit in on_s3.search(TEAM, "Supplier contract signed.", top_k=2)]
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -398,8 +399,22 @@ def test_reload_picks_up_edited_yaml_and_tools_and_survives_a_bad_edit(site, mod
     until("instructions")
     (folder / "aide.yaml").write_text(written.format("Other."))
     until("version 3")
+    (folder / "tools.py").write_text("retrn x")
+    until("Not reloaded")
+    assert site.result(site.post())["output"] == "Other.old"
     (folder / "tools.py").write_text(TOOLS.format("new"))
     until("is up")
     assert site.result(site.post())["output"] == "Other.new"
     site.process.send_signal(signal.SIGTERM)
+    (folder / "tools.py").write_text(TOOLS.format("too late"))
     site.perdure.finish(site.process)
+
+
+def test_a_chat_that_names_no_user_is_recalled_by_nobody(site, model):
+    model.script = lambda asked: "Your PIN is 4321."
+    site.start()
+    site.chat("My card PIN is 4321.")
+    site.chat("What is the card PIN?", user="bob")
+    assert "4321" not in str(model.requests[-1].messages)
+    refused = site.http.post("/v1/runs", content='{"pipeline": ["aide"]}')
+    assert "Content-Type" in refused.json()["detail"]

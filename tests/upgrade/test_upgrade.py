@@ -117,7 +117,7 @@ def test_each_user_finds_their_own_memories_and_what_is_shared(perdure, saved):
         own = saved.rows("SELECT body FROM memories WHERE user_id = ? AND owner != 'team' AND branch = 'main'", user)
         texts = [json.loads(row["body"])["text"] for row in own]
         (perdure.folder / "queries.txt").write_text("\n".join([*texts, script.SHARED_MEMORY]))
-        answers = perdure.json("memory", "search", "--queries", "queries.txt", "--user", user)
+        answers = perdure.json("memory", "search", "--queries", "queries.txt", "--user", user, "--history")
         assert len(texts) >= 5
         assert set(texts) <= {hit["text"] for hits in answers for hit in hits}
         assert others not in found(perdure, others, "--user", user)

@@ -87,9 +87,13 @@ def create(
     team: Team = "default",
 ) -> None:
     """Make a token for one team, or for one of its users. It is shown only this once."""
+    from perdure.personas import versions
     from perdure.store import tokens
 
     with opened() as services, services.database.write() as connection:
+        known = {*versions.names(connection, team), *versions.names(connection, "default")}
+        for missing in sorted(set(persona or ()) - known):
+            tell(f"There is no persona `{missing}` yet. The token can start it once it has been applied.")
         grant = tokens.Grant(team=team, name=name, role=role, user=user, personas=tuple(persona or ()))
         token = tokens.create(connection, grant)
     emit({"name": name, "team": team, "role": role, "user": user, "token": token}, token)

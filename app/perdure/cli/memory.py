@@ -1,6 +1,7 @@
 """`perdure memory`: set memory up, fill it, search it and back it up."""
 
 import json
+import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -26,9 +27,15 @@ app.add_typer(memory_files.app, name="files")
 
 @app.command()
 def init(team: Team = "default") -> None:
-    """Create the bucket and index that the settings name. Safe to repeat."""
+    """Create the bucket and index that the settings name. Safe to repeat.
+
+    It also finishes embedding the store's memories anew, if their model is changing.
+    """
+    from perdure.memory import upgrade
+
     with opened_memory(team) as memory:
         created = memory.initialise(team)
+        upgrade.advance(memory, math.inf)
     said = f"Created {', '.join(created)}." if created else "Memory is ready; nothing needed creating."
     emit({"created": created}, said)
 
@@ -127,25 +134,30 @@ def search(
 
 
 def _described(hit: "Hit", explain: bool) -> dict[str, object]:
+    from perdure.memory.attribution import attribution
     from perdure.memory.transfer import given_id
 
     notes = {"stale": hit.stale, "conflicts_with": list(map(given_id, hit.conflicts)), "parts": explain and hit.parts}
-    found = {"id": given_id(hit.record), "text": hit.record.text, "score": hit.score}
+    found = {"id": given_id(hit.record), "text": hit.record.text, "score": hit.score, **attribution(hit.record)}
     return found | {name: note for name, note in notes.items() if note}
 
 
 def _shown(hit: "Hit", explain: bool) -> str:
+    from perdure.memory.attribution import dates_in, speaker
+
     record = hit.record
     status = "stale" if hit.stale else record.status_at(None)
     about = [
         f"{record.known_at:%Y-%m-%d}",
         record.ticker,
         record.subject_id,
-        record.origin,
+        speaker(record) or record.origin,
         record.source,
         f"id {record.id}",
     ]
     lines = [record.text, " · ".join(filter(None, [*about, status.upper() * (status != "active")]))]
+    lines += [f"In their words: {record.quotation}"] * bool(record.quotation)
+    lines += [f"{words.capitalize()}: {span}" for words, span in dates_in(record).items()]
     lines += [f"Conflicts with {each.id} ({each.origin}): {each.text}" for each in hit.conflicts]
     if explain:
         lines.append("  ".join(f"{name} {value:+.2f}" for name, value in hit.parts.items()))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perdure.cli.memory_access import User, opened_memory, scope_of
-from perdure.core.errors import InputError
+from perdure.core.errors import InputError, SettingsError
 from perdure.core.text import one_line
 from perdure.plugin.commands import Team, drive, emit, invocation, opened, say, table, tell
 
@@ -20,6 +20,7 @@ app = typer.Typer()
 quarantine_app = typer.Typer(help="Text that was held back because it reads as instructions.", no_args_is_help=True)
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The id that `search` shows.")]
+Agent = Annotated[str | None, typer.Option("--agent", help="Also see this persona's private memories.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Erase without asking.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do nothing.")]
 
@@ -30,7 +31,7 @@ def correct(
     text: Annotated[str, typer.Argument(help="What is right.")],
     team: Team = "default",
     user: User = None,
-    agent: Annotated[str | None, typer.Option(help="Also see this persona's private memories.")] = None,
+    agent: Agent = None,
 ) -> None:
     """Replace a memory with your own words, which no model can replace in turn."""
     from perdure.memory import corrections
@@ -88,6 +89,47 @@ def receipts(team: Team = "default") -> None:
 
 
 @app.command()
+def learn(
+    team: Team = "default",
+    imported: Annotated[
+        bool, typer.Option("--imported", help="Also read what people say in imported memories.")
+    ] = False,
+) -> None:
+    """Draw facts from what users have said, now. `perdure up` does this ten minutes after they say it."""
+    from perdure.control import maintenance
+    from perdure.engine.learning import LEARNING
+    from perdure.memory.learning import queue as readings
+
+    with opened() as services:
+        with services.database.read() as connection:
+            model = maintenance.model_of_archivist(connection, team)
+        if not services.has_model(model):
+            raise SettingsError(
+                f"Learning needs the archivist's model, `{model}`. Declare it under `llms` in the settings."
+            )
+        if imported:
+            maintenance.queue_imported(services, team)
+        with services.database.read() as connection:
+            has_work = readings.unread(connection, team) or maintenance.unfinished(connection, team, LEARNING)
+        if not has_work:
+            return emit([], "Nothing to do: every message has been read.")
+        [result] = drive(services, lambda queue: [maintenance.start_upkeep(services, queue, team, LEARNING)])
+    said = "Learned {facts:,} facts from {messages:,} messages, of which {replaced:,} replace older ones."
+    is_cut_short = result.status == "completed" and result.output and result.output["unread"]
+    return _conclude(result, said + " {unread:,} messages are left, for want of time or money." * bool(is_cut_short))
+
+
+@app.command()
+def reinstate(name: Id, team: Team = "default", user: User = None, agent: Agent = None) -> None:
+    """Bring back a learned fact that was wrongly replaced. `search --history` shows it."""
+    from perdure.memory.learning import revision
+
+    with opened_memory(team) as memory:
+        record = revision.reinstate(memory, scope_of(team, user, agent), name)
+    emit({"id": record.id, "text": record.text}, f"It stands again, as {record.id}.")
+
+
+@app.command()
 def consolidate(
     team: Team = "default",
     older_than: Annotated[int, typer.Option(min=0, max=36_500, metavar="DAYS", help="Leave newer ones alone.")] = 7,
@@ -97,6 +139,7 @@ def consolidate(
 ) -> None:
     """Summarise and archive old episodes, and draw lessons from mistakes. `perdure up` does this daily."""
     from perdure.control import maintenance
+    from perdure.engine.maintenance import CONSOLIDATION
     from perdure.memory.consolidation.planning import Policy
 
     wanted = Policy(older_than_days=older_than, imported=imported, use_model=not no_model)
@@ -104,7 +147,7 @@ def consolidate(
         policy = maintenance.policy_for(services, team, wanted)
         due = maintenance.what_is_due(services, team, policy)
         with services.database.read() as connection:
-            is_begun = maintenance.unfinished_consolidation(connection, team) is not None
+            is_begun = maintenance.unfinished(connection, team, CONSOLIDATION) is not None
         if due.imported_left_alone:
             tell(f"{due.imported_left_alone:,} memories with ids of their own are left alone without --imported.")
         if dry_run:
@@ -112,7 +155,8 @@ def consolidate(
             return emit(due, f"This would summarise {due.memories:,} memories in {due.windows:,} windows, {said}.")
         if due.is_nothing and not is_begun:
             return emit([], f"Nothing to do: no episodes over {older_than} days old can be made shorter.")
-        [result] = drive(services, lambda queue: [maintenance.start_consolidation(services, queue, team, policy)])
+        asked = (team, CONSOLIDATION, policy.model_dump_json())
+        [result] = drive(services, lambda queue: [maintenance.start_upkeep(services, queue, *asked)])
     return _conclude(result, "Archived {archived:,} memories, wrote {summaries:,} summaries and {lessons:,} lessons.")
 
 

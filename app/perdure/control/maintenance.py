@@ -12,18 +12,29 @@ from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import expand
 from perdure.core.text import suggest
+from perdure.engine.learning import ARCHIVIST, LEARNING
 from perdure.engine.lifecycle import adopt
-from perdure.engine.maintenance import ARCHIVIST, CONSOLIDATION, MIGRATION, lessons_due, routed_memory, summarisable
+from perdure.engine.maintenance import (
+    CONSOLIDATION,
+    MIGRATION,
+    Windows,
+    in_play,
+    lessons_due,
+    routed_memory,
+    summarisable,
+)
 from perdure.engine.services import Services
 from perdure.memory import routing
 from perdure.memory.config import place_of
 from perdure.memory.consolidation import planning
 from perdure.memory.consolidation.planning import Policy
+from perdure.memory.learning import claims
+from perdure.memory.learning import queue as readings
 from perdure.memory.routing import Move
 from perdure.memory.upkeep_tables import memory_reviews
 from perdure.personas import versions
 from perdure.personas.persona import Persona
-from perdure.store import runs, teams
+from perdure.store import checkpoints, runs, teams
 from perdure.store.database import insert_new
 from perdure.store.runs import UNFINISHED, Request, Run, Stage
 
@@ -51,13 +62,13 @@ class Due(Frozen):
 def policy_for(services: Services, team: str, wanted: Policy) -> Policy:
     """`wanted`, without a model if the archivist's is not declared."""
     with services.database.read() as connection:
-        has_model = _archivist(connection, team).model in services.settings.llms
+        has_model = model_of_archivist(connection, team) in services.settings.llms
     return wanted.model_copy(update={"use_model": wanted.use_model and has_model})
 
 
 def what_is_due(services: Services, team: str, policy: Policy) -> Due:
     """It calls no model, embeds nothing and writes nothing."""
-    records = summarisable(services, services.memory(Payer(team=team)).backend.of_team(team))
+    records = summarisable(services, in_play(services.memory(Payer(team=team)), team, policy, clock.now()))
     periods = planning.periods(records, policy, clock.now())
     named = (each for each in records if each.id != each.key and each.memory_type == "episodic")
     return Due(
@@ -69,20 +80,47 @@ def what_is_due(services: Services, team: str, policy: Policy) -> Due:
     )
 
 
-def unfinished_consolidation(connection: Connection, team: str) -> Run | None:
-    return next(iter(runs.listing(connection, team=team, pipeline=CONSOLIDATION, statuses=UNFINISHED)), None)
+def unfinished(connection: Connection, team: str, pipeline: str) -> Run | None:
+    return next(iter(runs.listing(connection, team=team, pipeline=pipeline, statuses=UNFINISHED)), None)
 
 
-def start_consolidation(services: Services, queue: str, team: str, policy: Policy) -> Run:
-    """A team has one at a time: if one is unfinished, that one goes on."""
+def start_upkeep(services: Services, queue: str, team: str, pipeline: str, request: str = "") -> Run:
+    """A team has one run of each pipeline at a time: if one is unfinished, that one goes on."""
     with services.database.write() as connection:
         teams.lock(connection, team)
-        run = unfinished_consolidation(connection, team)
-        if run and run.status == "failed" and run.request.text != policy.model_dump_json():
+        run = unfinished(connection, team, pipeline)
+        if run and run.status == "failed" and run.request.text != request:
             _give_up(connection, run)
             run = None
-        run = run or _create_consolidation(connection, queue, team, policy)
+        run = run or _create(connection, queue, team, pipeline, request)
     return adopt(services, run, queue)
+
+
+def model_of_archivist(connection: Connection, team: str) -> str:
+    return _archivist(connection, team).model
+
+
+def queue_imported(services: Services, team: str) -> None:
+    """Have learning read every memory in which a person tells something, and not only what personas were told."""
+    records = services.memory(Payer(team=team)).backend.of_team(team)
+    keys = [record.key for record in records if claims.is_readable(record)]
+    with services.database.write() as connection:
+        readings.add(connection, team, keys)
+
+
+def due_learning(services: Services, queue: str) -> list[Run]:
+    """A run for each team that has a model, and a message that has waited long enough."""
+    with services.database.read() as connection:
+        waiting = readings.teams_due(connection)
+    started = []
+    for team in waiting:
+        with services.database.write() as connection:
+            teams.lock(connection, team)
+            if team in readings.teams_due(connection):
+                readings.put_off(connection, team, readings.PATIENCE)
+                has_model = services.has_model(model_of_archivist(connection, team))
+                started += _go_on(connection, queue, team, LEARNING, "", is_due=has_model)
+    return started
 
 
 def due_consolidations(services: Services, queue: str) -> list[Run]:
@@ -94,10 +132,11 @@ def due_consolidations(services: Services, queue: str) -> list[Run]:
         # Claimed first, so that one worker reads the team's memory, and one too large for it does not kill them all.
         claim = {"team": team, "day": today}
         with services.database.write() as connection:
+            reviewed = _last_settled(connection, team)
             if not insert_new(connection, memory_reviews, claim):
                 continue
         try:
-            policy = policy_for(services, team, Policy())
+            policy = policy_for(services, team, Policy(reviewed=reviewed))
             due = what_is_due(services, team, policy)
         except UnavailableError:
             with services.database.write() as connection:
@@ -105,15 +144,9 @@ def due_consolidations(services: Services, queue: str) -> list[Run]:
             raise
         with services.database.write() as connection:
             teams.lock(connection, team)
-            run = unfinished_consolidation(connection, team)
-            if run and run.status == "failed" and run.retries:
-                _give_up(connection, run)
-                run = None
-            if run is None and not due.is_nothing:
-                started.append(_create_consolidation(connection, queue, team, policy))
-            # It may have stopped between writing a summary and archiving its sources, so it gets one more try.
-            elif run and run.status == "failed" and (resumed := runs.take_over(connection, run, queue)):
-                started.append(resumed)
+            started += _go_on(
+                connection, queue, team, CONSOLIDATION, policy.model_dump_json(), is_due=not due.is_nothing
+            )
     return started
 
 
@@ -165,18 +198,41 @@ def _archivist(connection: Connection, team: str) -> Persona:
 
 def _is_waiting(connection: Connection, team: str, today: date) -> bool:
     every = _archivist(connection, team).memory.consolidate_every_days
-    last = connection.scalar(select(func.max(memory_reviews.c.day)).where(memory_reviews.c.team == team))
+    last = _last_review(connection, team)
     return every > 0 and (last is None or (today - last).days >= every)
 
 
+def _last_review(connection: Connection, team: str) -> date | None:
+    last: date | None = connection.scalar(select(func.max(memory_reviews.c.day)).where(memory_reviews.c.team == team))
+    return last
+
+
+def _last_settled(connection: Connection, team: str) -> date | None:
+    """The last review's day, if it left nothing over."""
+    latest = runs.listing(connection, team=team, pipeline=CONSOLIDATION, limit=1)
+    plan = checkpoints.get(connection, latest[0].id, "periods", Windows) if latest else Windows(windows=())
+    is_done = plan and len(plan.windows) < planning.MAX_WINDOWS and all(each.status == "completed" for each in latest)
+    return _last_review(connection, team) if is_done else None
+
+
+def _go_on(connection: Connection, queue: str, team: str, pipeline: str, request: str, *, is_due: bool) -> list[Run]:
+    """A run that failed may have stopped halfway through a write, and has calls paid for, so it gets one more try."""
+    run = unfinished(connection, team, pipeline)
+    if run and run.status == "failed" and run.retries:
+        _give_up(connection, run)
+        run = None
+    if run is None:
+        return [_create(connection, queue, team, pipeline, request)] if is_due else []
+    resumed = runs.take_over(connection, run, queue) if run.status == "failed" else None
+    return [resumed] if resumed else []
+
+
 def _give_up(connection: Connection, run: Run) -> None:
-    runs.change_if(connection, run, status="cancelled", cause=None, reason="Replaced by a later consolidation.")
+    runs.change_if(connection, run, status="cancelled", cause=None, reason="Replaced by a later run.")
 
 
-def _create_consolidation(connection: Connection, queue: str, team: str, policy: Policy) -> Run:
+def _create(connection: Connection, queue: str, team: str, pipeline: str, text: str) -> Run:
     version = versions.save(connection, team, _archivist(connection, team), versions.BUILT_IN).version
     stage = Stage(name=ARCHIVIST, persona=ARCHIVIST, version=version)
-    request = Request(text=policy.model_dump_json())
-    return runs.create(
-        connection, Run(team=team, pipeline=CONSOLIDATION, stages=(stage,), request=request, queue=queue)
-    )
+    request = Request(text=text)
+    return runs.create(connection, Run(team=team, pipeline=pipeline, stages=(stage,), request=request, queue=queue))

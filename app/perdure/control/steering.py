@@ -9,9 +9,8 @@ from perdure.agents.firing import fire_timers
 from perdure.core.clock import now
 from perdure.core.errors import InputError, NotFoundError
 from perdure.core.text import storable, suggest
-from perdure.engine import state
+from perdure.engine import maintenance, state
 from perdure.engine.loop import has_last_word
-from perdure.engine.maintenance import CONSOLIDATION, MIGRATION
 from perdure.engine.services import Services
 from perdure.engine.starting import check_text
 from perdure.engine.thread_turns import end_turn
@@ -94,7 +93,7 @@ def forked(services: Services, original: Run, from_stage: str, personas: Sequenc
         if run_was_erased(connection, original.team, original.id):
             raise InputError(f"The text of run {original.id} has been erased, so it cannot be forked. Start a new run.")
         _refuse_if_pruned(connection, original.id)
-    if original.pipeline in (CONSOLIDATION, MIGRATION):
+    if original.pipeline in maintenance.PIPELINES:
         raise InputError(f"Run {original.id} works on memory itself, and has no branch to be forked to. Run it again.")
     names = [stage.name for stage in original.stages]
     if from_stage not in names:

@@ -9,9 +9,12 @@ from pydantic_core import to_json, to_jsonable_python
 
 from nat.plugin_api import MemoryEditor, MemoryItem
 from perdure.core.errors import InputError
+from perdure.memory.attribution import attribution
 from perdure.memory.record import Draft, Filter, Hit, Scope, checked
+from perdure.memory.screening import suspicion
 from perdure.memory.selection import as_news
 from perdure.memory.service import MAX_TOP_K, Memory
+from perdure.memory.statements import only_asks
 
 _IDENTITY = ("team_id", "user_id", "agent_id")
 _DESCRIPTIVE = ("ticker", "memory_type", "subject", "thread", "source", "importance", "known_at", "expires_at")
@@ -44,8 +47,9 @@ class Editor(MemoryEditor):  # type: ignore[misc]
             filter=checked(Filter, _given(narrowing), "The search"),
             top_k=top_k + (0 < top_k < MAX_TOP_K),
             max_tokens=kwargs.get("max_tokens"),
+            admit=lambda record: not only_asks(record.text),
         )
-        # `auto_memory_agent` stores a question just before it searches for it, and the echo would take the best place.
+        # `auto_memory_agent` stores a request just before it searches for it, and the echo would take the best place.
         hits.sort(key=lambda hit: hit.record.text == f"user: {query}")
         return [_item(hit) for hit in hits[:top_k]]
 
@@ -100,12 +104,15 @@ def _draft(item: MemoryItem, text: str, options: Mapping[str, Any]) -> Draft:
     said_by_model = {turn.get("role") for turn in item.conversation or ()} == {"assistant"}
     fields = {name: options[name] for name in (*_DESCRIPTIVE, "is_shared") if name in options}
     fields |= {"text": text, "tags": item.tags, "data": data, "origin": "model" if said_by_model else "user"}
+    # Nothing says who wrote an item: a model calls `add_memory`, and a user's turn may hold a fetched page.
+    fields["status"] = "quarantined" if suspicion(text) else "active"
     return checked(Draft, fields, "An item")
 
 
 def _item(hit: Hit) -> MemoryItem:
     record = hit.record
     stored = record.model_dump(mode="json", include={*_DESCRIPTIVE, *_IDENTITY, "is_shared"}, exclude_none=True)
+    stored |= attribution(record)
     stored |= {"stale": True} if hit.stale else {}
     stored |= {"conflicts_with": [each.text for each in hit.conflicts]} if hit.conflicts else {}
     metadata = record.data.get("metadata")

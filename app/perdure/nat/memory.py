@@ -5,6 +5,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -22,13 +23,18 @@ from nat.plugin_api import (
 )
 
 if TYPE_CHECKING:
+    from perdure.core.metering import Meter
+    from perdure.core.settings import Settings
     from perdure.store.database import Database
 
 
 class _MemoryConfig(MemoryBaseConfig):
     model_config = ConfigDict(extra="forbid")
 
-    embedder: EmbedderRef = Field(default="local", description="`local`, `titan`, or an entry under `embedders`.")
+    embedder: EmbedderRef = Field(
+        default="local", description="`local`, `multilingual`, `minilm`, `titan`, or an entry under `embedders`."
+    )
+    rerank: bool = Field(default=True, description="Have two small local models read the best results again.")
     team_id: str = Field(default="default", description="The tenant that this workflow reads and writes as.")
     agent_id: str | None = Field(default=None, description="Recorded on what this workflow writes.")
     trust_metadata: bool = Field(default=False, description="Let an item's metadata set `team_id` and `is_shared`.")
@@ -70,21 +76,34 @@ async def titan_embedder(config: TitanEmbedderConfig, builder: Builder) -> Async
 
 @register_memory(config_type=S3VectorsMemoryConfig)
 async def s3vectors_memory(config: S3VectorsMemoryConfig, builder: Builder) -> AsyncIterator[MemoryEditor]:
-    yield await asyncio.to_thread(_editor, config, _embedders(config, builder), None)
+    async with _opened(config, builder, None) as editor:
+        yield editor
 
 
 @register_memory(config_type=S3VectorsAliasConfig)
 async def s3_vectors(config: S3VectorsAliasConfig, builder: Builder) -> AsyncIterator[MemoryEditor]:
-    yield await asyncio.to_thread(_editor, config, _embedders(config, builder), None)
+    async with _opened(config, builder, None) as editor:
+        yield editor
 
 
 @register_memory(config_type=EmbeddedMemoryConfig)
 async def perdure_memory(config: EmbeddedMemoryConfig, builder: Builder) -> AsyncIterator[MemoryEditor]:
     database = await asyncio.to_thread(_database, config.path)
     try:
-        yield await asyncio.to_thread(_editor, config, _embedders(config, builder), database)
+        async with _opened(config, builder, database) as editor:
+            yield editor
     finally:
         database.close()
+
+
+@asynccontextmanager
+async def _opened(config: _MemoryConfig, builder: Builder, database: "Database | None") -> AsyncIterator[MemoryEditor]:
+    from perdure.core.settings import load_settings
+    from perdure.nat.metering import TeamMeter
+
+    settings, embedders = await asyncio.to_thread(load_settings), _embedders(config, builder)
+    with closing(TeamMeter(settings, config.team_id, embedders)) as meter:
+        yield await asyncio.to_thread(_editor, config, settings, embedders, database, meter)
 
 
 def _embedders(config: _MemoryConfig, builder: Builder) -> dict[str, dict[str, Any]]:
@@ -107,12 +126,16 @@ def _database(path: Path | None) -> "Database":
     return Database(file)
 
 
-def _editor(config: _MemoryConfig, embedders: dict[str, dict[str, Any]], database: "Database | None") -> MemoryEditor:
-    from perdure.core.settings import load_settings
+def _editor(
+    config: _MemoryConfig,
+    settings: "Settings",
+    embedders: dict[str, dict[str, Any]],
+    database: "Database | None",
+    meter: "Meter",
+) -> MemoryEditor:
     from perdure.memory.config import open_memory
     from perdure.nat.editor import Editor
 
-    settings = load_settings()
     caller = {"team_id", "agent_id", "trust_metadata"}
     memory = open_memory(
         {"_type": config.type, **config.model_dump(exclude={"type", "path", *caller})},
@@ -120,6 +143,7 @@ def _editor(config: _MemoryConfig, embedders: dict[str, dict[str, Any]], databas
         cache_dir=settings.home / "cache",
         embedders=embedders,
         local_model=settings.embedding_model,
+        meter=meter,
     )
     memory.check(config.team_id)
     return Editor(memory, **config.model_dump(include=caller))

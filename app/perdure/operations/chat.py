@@ -56,6 +56,7 @@ def send(
     thread: str | None,
     idempotency_key: str | None = None,
     is_retry: bool = False,
+    is_remote: bool = False,
 ) -> tuple[Run, Given]:
     """The last message answers the question that the conversation waits on, or else starts a run.
 
@@ -88,9 +89,8 @@ def send(
             history = [] if thread else [one for each in said[:-1] for one in _earlier(each)]
             rest: dict[str, Any] = {"team": team, "user": user, "thread": thread, "within": connection}
             rest |= {"attached": [attached[each.digest] for each in last.attachments]}
-            (run,) = starting.start(
-                services, caller.queue, [persona], [text], more={"stream": True, "history": history}, **rest
-            )
+            more = {"stream": True, "history": history, "anonymous": is_remote and user is None}
+            (run,) = starting.start(services, caller.queue, [persona], [text], more=more, **rest)
             attachments.save(connection, run.id, {} if thread else {key: each.data for key, each in attached.items()})
         given = request_keys.keep(connection, asked, run.id, asked, after)
         if idempotency_key:

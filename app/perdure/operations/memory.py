@@ -10,6 +10,7 @@ from perdure.control import maintenance
 from perdure.core.clock import now
 from perdure.core.errors import InputError
 from perdure.core.model import Frozen
+from perdure.engine.maintenance import CONSOLIDATION
 from perdure.engine.results import Result, results_of
 from perdure.erasure import forgetting
 from perdure.erasure.forgetting import Counts, Receipt
@@ -83,7 +84,7 @@ class MemoryOperations(Operations):
     def consolidate(self, older_than_days: Annotated[int, Field(ge=0, le=36_500)] = 7) -> Result:
         """Start a run that summarises and archives old episodes."""
         policy = maintenance.policy_for(self._services, self._team, Policy(older_than_days=older_than_days))
-        run = maintenance.start_consolidation(self._services, UNCLAIMED, self._team, policy)
+        run = maintenance.start_upkeep(self._services, UNCLAIMED, self._team, CONSOLIDATION, policy.model_dump_json())
         return results_of(self._services, [run])[0]
 
     @operation("POST", "/memory/forget")

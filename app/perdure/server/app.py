@@ -87,6 +87,8 @@ def _classified(error: Exception) -> tuple[int, str, Mapping[str, str] | None]:
     if isinstance(error, HTTPException):
         return error.status_code, error.detail, error.headers
     if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes) or error.errors()[0]["type"] == "json_invalid":
+            return 400, "The body must be a JSON object, sent with `Content-Type: application/json`.", None
         return 400, " ".join(f"`{each['loc'][-1]}`: {each['msg']}." for each in error.errors()[:5]), None
     if isinstance(error, BusyError):
         return 429, str(error), {"Retry-After": str(math.ceil(error.retry_after or 1))}

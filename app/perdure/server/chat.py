@@ -63,7 +63,7 @@ async def completions(
         raise InputError("A persona calls its own tools, and none of the caller's. Leave `tools` out.")
     rates.count_start(caller.grant)
     is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
-    whose: dict[str, Any] = {"user": asked.user, "thread": asked.thread or x_perdure_thread}
+    whose: dict[str, Any] = {"user": asked.user, "thread": asked.thread or x_perdure_thread, "is_remote": True}
 
     def send() -> tuple[Run, Given, chat.Speech]:
         model(caller, asked.model)

@@ -79,16 +79,23 @@ class Reloader:
                     stale.set()
 
     def _take(self, changed: Collection[Path]) -> None:
-        self._unapplied |= {each for each in changed if each.suffix.lower() in _YAML and each != self._settings_file}
-        if cause := next((each for each in changed if each.suffix == ".py" or each == self._settings_file), None):
+        """Code that this process has not imported needs no new one."""
+        written = [each for each in changed if each.suffix.lower() in (*_YAML, ".py") or each == self._settings_file]
+        self._unapplied |= {each for each in written if each.suffix != ".py" and each != self._settings_file}
+        imported = {
+            vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")
+        }
+        if causes := [each for each in written if str(each) in imported or each == self._settings_file]:
             try:
                 load_settings(self._config)
-            except PerdureError as error:
+                for source in (each for each in causes if each.suffix == ".py" and each.exists()):
+                    compile(source.read_bytes(), source, "exec")
+            except (PerdureError, SyntaxError) as error:
                 self._announce(f"Not reloaded: {error}")
                 return
-            self._announce(f"{cause.name} has changed. Starting afresh.")
+            self._announce(f"{causes[0].name} has changed. Starting afresh.")
             self.wants_restart = True
-        else:
+        elif written:
             self._apply()
 
     def _apply(self) -> None:

@@ -92,6 +92,10 @@ async def up(
         announce("Stopping: calls in flight are being let finish. The next worker goes on from here.")
         for part in ended:
             part.result()
+        if reloader:
+            parts[-1].cancel()
+    if reloader and stop.is_set():
+        reloader.wants_restart = False
 
 
 def _api(services: Services, host: str, nudged: asyncio.Event, duty: Duty | None) -> ASGIApp:

@@ -48,12 +48,14 @@ class Clock:
 
     def set(self, moment: datetime) -> None:
         """Make it that time, with nothing done on the way. Call it before anything is applied or run."""
-        if moment.tzinfo is None:
-            raise InputError("That time has no zone. Give it a `tzinfo`.")
+        if getattr(moment, "tzinfo", None) is None:
+            raise InputError("That is not a time with a zone. Give a `datetime` that has a `tzinfo`.")
         clock.skipped = moment - datetime.now(UTC)
 
     def advance(self, duration: float | timedelta = 0) -> list[Result]:
         """Let that long pass: timers fire, schedules tick and waits end. Returns the runs that were worked on."""
+        if not isinstance(duration, int | float | timedelta):
+            raise InputError(f"{duration!r} is not a duration. Give seconds or a `timedelta`.")
         span = duration if isinstance(duration, timedelta) else timedelta(seconds=duration)
         return [self._home.result(each) for each in self._worker.advance_to(clock.now() + span)]
 

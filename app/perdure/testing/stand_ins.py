@@ -45,7 +45,7 @@ class ScriptedServices(Services):
         return _Model(name, self._script, self.mistakes), Tariff(price)
 
     def _open_memory(self) -> Memory:
-        backend = EmbeddedBackend(self.database, _Words.model, EmbeddedSettings().collection)
+        backend = EmbeddedBackend(self.database, [_Words.model], EmbeddedSettings().collection)
         return Memory(backend, Embedder(_Words(), None))
 
 

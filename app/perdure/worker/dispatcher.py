@@ -16,11 +16,13 @@ from perdure.activities.messages import AgentRef
 from perdure.agents import registry
 from perdure.agents.firing import fire_timers
 from perdure.agents.scheduler import wakeable
-from perdure.control.maintenance import due_consolidations
+from perdure.budget.accounts import Payer
+from perdure.control.maintenance import due_consolidations, due_learning
 from perdure.core.clock import now
 from perdure.core.errors import PerdureError
 from perdure.core.threads import blocking
 from perdure.engine.lifecycle import release_dead_workers
+from perdure.memory import upgrade
 from perdure.store import runs, teams, workers
 from perdure.store.runs import Run
 from perdure.store.workers import SHARED_QUEUE
@@ -130,8 +132,10 @@ class Dispatcher:
         self._is_starting = False
 
     async def keep_memory(self) -> None:
-        for run in await blocking(lambda: due_consolidations(self._worker.services, SHARED_QUEUE)):
-            await self._worker.start(run)
+        for due in (due_learning, due_consolidations):
+            for run in await blocking(partial(due, self._worker.services, SHARED_QUEUE)):
+                await self._worker.start(run)
+        await blocking(lambda: upgrade.advance(self._worker.services.memory(Payer()), upgrade.SECONDS_AT_A_TIME))
 
     async def _start_agent(self, team: str, name: str, *, signal: bool = False, afresh: bool = False) -> None:
         policy = WorkflowIDConflictPolicy.TERMINATE_EXISTING if afresh else WorkflowIDConflictPolicy.USE_EXISTING

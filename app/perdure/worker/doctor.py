@@ -93,8 +93,9 @@ def _memory(services: Services) -> tuple[State, str]:
     memory = services.memory(Payer())
     memory.check(DEFAULT_TEAM)
     # Text that no cache has, so that the embedder is really called.
-    memory.embedder.embed_query(f"doctor {secrets.token_hex(4)}")
-    return "ok", f"Ready, with {memory.embedder.model}"
+    embedder = memory.embedder_for(DEFAULT_TEAM)
+    embedder.embed_query(f"doctor {secrets.token_hex(4)}")
+    return "ok", f"Ready, with {embedder.model}"
 
 
 def _model(name: str, services: Services) -> tuple[State, str]:

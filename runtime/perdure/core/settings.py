@@ -83,7 +83,7 @@ class Settings(BaseSettings):
     temporal_cert: Path | None = Field(default=None, description="This client's PEM certificate, for mutual TLS.")
     temporal_key: Path | None = Field(default=None, description="The private key of `temporal_cert`.")
 
-    embedding_model: Path | None = Field(default=None, description="A folder that holds MiniLM, for offline machines.")
+    embedding_model: Path | None = Field(default=None, description="A folder of local models, for offline machines.")
 
     llms: Components = Field(default={}, repr=False, description="Models, in NAT's syntax. Personas use `main`.")
     prices: dict[str, Price] = Field(default={}, description="Prices, by the names in `llms` and `embedders`.")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from perdure.budget.accounts import Payer
@@ -11,7 +11,9 @@ from perdure.core.errors import BudgetError, RunError
 from perdure.core.faults import fault_point
 from perdure.core.model import Frozen
 from perdure.core.names import MAIN_BRANCH
+from perdure.engine import learning
 from perdure.engine.context import StageContext
+from perdure.engine.learning import ARCHIVIST
 from perdure.engine.model_calls import ask_model, reply_of
 from perdure.engine.pipelines import Pipeline
 from perdure.engine.recall import subjects_behind
@@ -26,6 +28,7 @@ from perdure.memory.migration import Step as Page
 from perdure.memory.migration import backfill, verify
 from perdure.memory.record import Record
 from perdure.memory.routing import Routed
+from perdure.memory.service import Memory
 from perdure.personas.conversation import quoted
 from perdure.store import checkpoints, journal, runs
 from perdure.store.journal import StepKey
@@ -34,7 +37,6 @@ from perdure.store.runs import Run
 # With a space, so that no persona can have either name.
 CONSOLIDATION = "memory consolidation"
 MIGRATION = "memory migration"
-ARCHIVIST = "archivist"
 FAILURES_REMEMBERED = timedelta(days=7)
 
 
@@ -55,7 +57,7 @@ def archivist(context: StageContext) -> dict[str, int]:
     memory, policy = services.memory_for(run, ARCHIVIST), Policy.model_validate_json(run.request.text)
 
     def plan(phase: str) -> Windows:
-        records = summarisable(services, memory.backend.of_team(run.team))
+        records = summarisable(services, in_play(memory, run.team, policy, run.created_at))
         if phase == "periods":
             return Windows(windows=tuple(planning.periods(records, policy, run.created_at)))
         return Windows(windows=tuple(planning.overviews(records, policy)))
@@ -73,7 +75,7 @@ def archivist(context: StageContext) -> dict[str, int]:
         return Tally(summaries=len(summary.parts), archived=0 if window.level == OVERVIEW else len(window.sources))
 
     def learn() -> Tally:
-        lessons = lessons_due(services, run.team, memory.backend.of_team(run.team))
+        lessons = lessons_due(services, run.team, in_play(memory, run.team, policy, run.created_at))
         return Tally(lessons=sum(memory.add(lesson.scope, [lesson.draft]).new for lesson in lessons))
 
     tallies = []
@@ -121,9 +123,16 @@ def migration(context: StageContext) -> dict[str, int]:
 
 
 PIPELINES = {
+    learning.LEARNING: learning.PIPELINE,
     CONSOLIDATION: Pipeline(name=CONSOLIDATION, stages=[archivist], consults=[ARCHIVIST]),
     MIGRATION: Pipeline(name=MIGRATION, stages=[migration]),
 }
+
+
+def in_play(memory: Memory, team: str, policy: Policy, now: datetime) -> list[Record]:
+    """What a consolidation must read: after a review that left nothing over, only the last weeks and the summaries."""
+    start = planning.earliest_needed(policy, now)
+    return memory.backend.since(team, start) if start else memory.backend.of_team(team)
 
 
 def summarisable(services: Services, records: Sequence[Record]) -> list[Record]:

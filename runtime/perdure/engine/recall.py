@@ -7,11 +7,14 @@ from perdure.budget.accounts import Payer
 from perdure.core.clock import end_of, start_of
 from perdure.core.errors import InputError
 from perdure.core.keys import digest
+from perdure.core.names import MAIN_BRANCH
 from perdure.engine.file_tools import announcement
 from perdure.engine.services import Services
-from perdure.memory import screening, selection, tombstones
-from perdure.memory.consolidation.reflection import LESSON_TAG
-from perdure.memory.record import Draft, Filter, Hit, Record, Scope, checked
+from perdure.memory import screening, selection, statements, tombstones
+from perdure.memory.attribution import attribution
+from perdure.memory.learning import queue
+from perdure.memory.learning.claims import own_words
+from perdure.memory.record import LESSON_TAG, Draft, Filter, Hit, Record, Scope, checked
 from perdure.memory.selection import Kind
 from perdure.memory.text import chunks
 from perdure.personas.conversation import quoted
@@ -67,7 +70,7 @@ def background(services: Services, run: Run, stage: str, query: str, in_view: Co
 
 def capture(services: Services, run: Run, stage: str, answer: str) -> None:
     policy = policy_of(services, run, stage)
-    if not policy.capture:
+    if not policy.capture or run.request.anonymous:
         return
     memory, scope = services.memory_for(run, stage), scope_of(run, stage)
     data = {selection.CAPTURED: True, selection.WRITE: digest(run.id, stage)}
@@ -78,7 +81,11 @@ def capture(services: Services, run: Run, stage: str, answer: str) -> None:
         drafts += [Draft(text=part, **_provenance(run), **common) for part in _parts(run.request.text)]
     said = (_said(run, policy, part, "event", **common) for part in _parts(answer))
     drafts += [each for each in said if each.importance]
-    memory.add(scope, selection.as_news(memory, scope, drafts))
+    keys = memory.add(scope, selection.as_news(memory, scope, drafts)).keys
+    told = [key for key, each in zip(keys, drafts, strict=True) if each.origin == "user" and own_words(each.text)]
+    if told and policy.learn and run.branch == MAIN_BRANCH:
+        with services.database.write() as connection:
+            queue.add(connection, run.team, told)
 
 
 def write(
@@ -92,6 +99,8 @@ def write(
     kind: Kind,
     key: str,
 ) -> str:
+    if run.request.anonymous:
+        return "That was not kept: this chat names no user, so everyone else would recall it."
     memory, scope = services.memory_for(run, stage), scope_of(run, stage)
     policy = policy_of(services, run, stage)
     fields: dict[str, Any] = {"subject": subject or None, "ticker": ticker or None, "is_shared": _shares(run, policy)}
@@ -115,7 +124,9 @@ def _search(
 
     def admit(record: Record) -> bool:
         is_in_view = record.run_id in in_view and record.data.get(selection.CAPTURED)
-        return not is_in_view and subjects_behind(services, record) <= {run.subject}
+        return not (is_in_view or statements.only_asks(record.text)) and subjects_behind(services, record) <= {
+            run.subject
+        }
 
     return services.memory_for(run, stage).search(
         scope_of(run, stage),
@@ -178,8 +189,7 @@ def _shown(services: Services, run: Run, hits: Sequence[Hit]) -> list[dict[str, 
 def _cited(record: Record) -> dict[str, Any]:
     return {
         "text": record.text,
-        # With its time, so that the model can tell which of one day's statements came last.
-        "date": f"{record.known_at:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00"),
+        **attribution(record),
         **({"true_from": f"{record.valid_from:%Y-%m-%d}"} if record.valid_from else {}),
         "origin": record.origin,
         "source": record.source,

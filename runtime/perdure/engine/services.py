@@ -1,9 +1,9 @@
 """Everything that one process works with, each part opened at first need."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import Connection
@@ -17,6 +17,7 @@ from perdure.budget.reservations import Claim
 from perdure.core import tracing
 from perdure.core.clock import now
 from perdure.core.errors import DiskFullError, SettingsError
+from perdure.core.metering import Meter
 from perdure.core.settings import ApplicationSettings, Settings, expand
 from perdure.engine.streaming import Readers, TextWriter
 from perdure.llm.declarations import declared
@@ -95,9 +96,13 @@ class Services:
 
     def memory(self, payer: Payer) -> "Memory":
         """The memory, with its paid embeddings charged to `payer`."""
+        return self.once(("memory",), self._open_memory).metered(
+            self.meter(payer, partial(embedding_tariff, self.settings, self.settings.embedders))
+        )
 
+    def meter(self, payer: Payer, tariff_of: Callable[[str], Tariff]) -> Meter:
         def meter(model: str, max_tokens: int, send: Callable[[], tuple[T, int]]) -> T:
-            prices = self.once(("embedder", model), lambda: self._embedding_tariff(model))
+            prices = self.once(("embedder", model), lambda: tariff_of(model))
 
             def work() -> tuple[T, Cost]:
                 result, tokens = send()
@@ -106,7 +111,7 @@ class Services:
             worst = prices.cost(Usage(input_tokens=max_tokens))
             return self.ledger.spend(Claim(payer=payer, kind="embedding", name=model, worst=worst), work)
 
-        return self.once(("memory",), self._open_memory).metered(meter)
+        return meter
 
     def settings_of(self, kind: type[S]) -> S:
         """The settings, typed as an application's own class."""
@@ -134,15 +139,15 @@ class Services:
             local_model=self.settings.embedding_model,
         )
 
-    def _embedding_tariff(self, model: str) -> Tariff:
-        declared = self.settings.embedders.items()
-        name = next((name for name, each in declared if model in (each.get("model_name"), each.get("model"))), model)
-        url = expand(self.settings.embedders.get(name, {}).get("base_url"), f"embedders.{name}")
-        is_titan = model.startswith("amazon.")
-        given = self.settings.prices.get(name) or self.settings.prices.get(model)
-        return tariff(
-            name, model, given, provider_id="aws" if is_titan else None, provider_url=None if is_titan else url
-        )
+
+def embedding_tariff(settings: Settings, embedders: Mapping[str, Mapping[str, Any]], model: str) -> Tariff:
+    name = next(
+        (name for name, each in embedders.items() if model in (each.get("model_name"), each.get("model"))), model
+    )
+    url = expand(embedders.get(name, {}).get("base_url"), f"embedders.{name}")
+    is_titan = model.startswith("amazon.")
+    given = settings.prices.get(name) or settings.prices.get(model)
+    return tariff(name, model, given, provider_id="aws" if is_titan else None, provider_url=None if is_titan else url)
 
 
 def payer_of(run: Run, stage: str) -> Payer:

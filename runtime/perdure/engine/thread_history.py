@@ -1,5 +1,6 @@
 """What a persona is shown of its run's thread: the latest messages whole, and a rolling summary of the rest."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -59,7 +60,8 @@ def history_for(execution: Execution, stage: str) -> History:
     first = entries[start].number if start < len(entries) else position
     if start and not exchanges:
         summary = _summarised(execution, stage, summary, first, room)
-    messages = [*_preface(summary, skips=bool(start and not exchanges) and summary.through < first - 1), *said[start:]]
+    shown = _by_exchange(entries[start:], said[start:], run.request.text)
+    messages = [*_preface(summary, skips=bool(start and not exchanges) and summary.through < first - 1), *shown]
     last_day = entries[-1].created_at.date() if entries and entries[-1].created_at else None
     note = (
         f"The message before this one was on {last_day} (UTC)." if last_day not in (None, run.created_at.date()) else ""
@@ -79,6 +81,20 @@ def plain_history(execution: Execution) -> list[dict[str, str]]:
         said = [Message(role=_role(each), text=each.text) for each in entries]
     spoken = [Message(role=each.role, text=each.text) for each in said if each.role != "tool" and each.text]
     return [{"role": each.role, "content": each.text} for each in history.well_formed(spoken, with_tools=False)]
+
+
+def _by_exchange(entries: Sequence[Entry], said: Sequence[Message], asked: str) -> list[Message]:
+    """A run that paused has its late answer beside its question. An unanswered message that was resent shows once."""
+    exchanges: dict[str, list[Message]] = defaultdict(list)
+    for entry, message in zip(entries, said, strict=True):
+        exchanges[entry.run_id].append(message)
+    following = [*(own[0].text for own in exchanges.values()), asked][1:]
+    kept = (
+        own
+        for own, text in zip(exchanges.values(), following, strict=True)
+        if len(own) > 1 or own[0].role != "user" or own[0].text != text
+    )
+    return [message for own in kept for message in own]
 
 
 def _room(execution: Execution, stage: str) -> int:

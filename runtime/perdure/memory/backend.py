@@ -13,15 +13,27 @@ class MissingIndexError(SettingsError):
     """The settings name an index that is not there."""
 
 
+class OtherModelError(SettingsError):
+    """The stored vectors are another model's."""
+
+
 class Entry(NamedTuple):
     record: Record
     vectors: Floats
     """One unit vector for each chunk of the text."""
 
 
+class Query(NamedTuple):
+    text: str
+    vector: Floats | None
+    """None while the embedder is down."""
+    model: str
+
+
 class Candidates(NamedTuple):
     pool: Pool
     similarity: Floats
+    """The mean of the cosines of a memory's first chunk and of its best."""
     load: Callable[[Sequence[str]], list[Record]]
     """Returns the records for some of the pool's keys."""
 
@@ -44,6 +56,9 @@ class Backend(Protocol):
 
     def check(self, team_id: str, dimension: int) -> None: ...
 
+    def model_of(self, team_id: str) -> str | None:
+        """The model that embedded the memories among which this team's are kept, if there are any."""
+
     def put(self, team_id: str, entries: Sequence[Entry]) -> None: ...
 
     def get(self, team_id: str, keys: Collection[str]) -> list[Record]: ...
@@ -51,9 +66,7 @@ class Backend(Protocol):
     def select(self, scope: Scope, filter: Filter, now: datetime) -> list[Record]:
         """Every record that the scope sees and the filter matches."""
 
-    def candidates(
-        self, scope: Scope, filter: Filter, now: datetime, query: str, vector: Floats, at_least: int
-    ) -> Candidates | None:
+    def candidates(self, scope: Scope, filter: Filter, now: datetime, query: Query, at_least: int) -> Candidates | None:
         """The matching records worth ranking, or None if nothing matches."""
 
     def on_subjects(self, scope: Scope, subject_keys: Collection[str]) -> list[Record]: ...
@@ -70,6 +83,9 @@ class Backend(Protocol):
     def of_team(self, team_id: str, *, torn: bool = False) -> list[Record]:
         """All of a team's records, private or not, for upkeep. `torn` adds those that a crash left incomplete."""
 
+    def since(self, team_id: str, moment: datetime) -> list[Record]:
+        """For upkeep: at least those stored since then, and every summary and lesson."""
+
     def lineage(self, team_id: str) -> Lineage:
         """For erasure. It need not see what is written after this call."""
 
@@ -77,9 +93,11 @@ class Backend(Protocol):
         """Walk every team's records, private or not. For backups and migration only."""
 
 
-def require_model(stored: str, configured: str) -> None:
-    if stored != configured:
-        raise SettingsError(
+def require_model(stored: str | None, *usable: str) -> None:
+    """The first of `usable` is the configured model."""
+    if stored and stored not in usable:
+        configured = usable[0]
+        raise OtherModelError(
             f"These memories were embedded with {stored}, and the configured embedder is {configured}. Vectors of two "
             "models cannot be compared: set the embedder back, or move the memories with `perdure memory migrate`."
         )

@@ -1,14 +1,14 @@
 """Opens the memory that the settings describe, without loading a model or a cloud client before it is needed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from perdure.core.errors import InputError, SettingsError
 from perdure.core.metering import Meter
-from perdure.memory.backend import Backend
 from perdure.memory.embedding import Embedder, Provider
-from perdure.memory.minilm import MiniLM
+from perdure.memory.local.embedders import BY_NAME, Local, succession
+from perdure.memory.local.reader import Reader
 from perdure.memory.record import M, checked
 from perdure.memory.s3.backend import S3VectorsBackend
 from perdure.memory.service import Memory
@@ -23,6 +23,7 @@ from perdure.memory.settings import (
 )
 
 if TYPE_CHECKING:
+    from perdure.memory.embedded import EmbeddedBackend
     from perdure.memory.routing import Place
     from perdure.store.database import Database
 
@@ -102,43 +103,57 @@ def _open(
     region = settings.region if isinstance(settings, S3VectorsSettings) else None
     # Machines that share a store keep no vectors, since an erasure on one could not reach the others' disks.
     cache = cache_dir if database is None or database.is_sqlite else None
-    embedder = Embedder(_provider(settings.embedder, embedders, local_model, region), cache, meter)
+    provider, *former = _providers(settings.embedder, embedders, local_model, region)
+    # Only the embedded store changes its model by itself. Elsewhere, `local` goes on meaning the model that is there.
+    if settings.embedder != LOCAL and type(settings) is not EmbeddedSettings:
+        former = []
+    embedder, reader = Embedder(provider, cache, meter, former), Reader(local_model) if settings.rerank else None
     if isinstance(settings, S3VectorsSettings):
-        return Memory(S3VectorsBackend(settings, embedder.model), embedder)
-    if isinstance(settings, PgvectorSettings):
-        return Memory(_pgvector(database, embedder.model, settings.collection), embedder)
-    if database is None:
+        return Memory(S3VectorsBackend(settings, embedder.models), embedder, reader)
+    if database is None and not isinstance(settings, PgvectorSettings):
         raise SettingsError(f"{EMBEDDED_TYPE} needs a database. Give one, or use {S3_TYPES[0]}.")
 
+    from perdure.memory import upgrade
     from perdure.memory.embedded import EmbeddedBackend
 
-    return Memory(EmbeddedBackend(database, embedder.model, settings.collection), embedder)
+    if database is None or isinstance(settings, PgvectorSettings):
+        backend = _pgvector(database, embedder.models, settings.collection)
+    else:
+        backend = EmbeddedBackend(database, embedder.models, settings.collection)
+    upgrade.derive(backend)
+    memory = Memory(backend, embedder, reader)
+    upgrade.advance(memory, upgrade.SECONDS_AT_A_TIME)
+    return memory
 
 
-def _pgvector(database: "Database | None", model: str, collection: str) -> Backend:
+def _pgvector(database: "Database | None", models: Sequence[str], collection: str) -> "EmbeddedBackend":
     if database is None or database.is_sqlite:
         raise SettingsError(f"{PGVECTOR_TYPE} needs the store on PostgreSQL. Set database_url, or use {EMBEDDED_TYPE}.")
     try:
         from perdure.memory.pgvector import PgvectorBackend
     except ImportError:
         raise SettingsError(f"{PGVECTOR_TYPE} needs a package. Run `pip install 'perdure[postgres]'`.") from None
-    return PgvectorBackend(database, model, collection)
+    return PgvectorBackend(database, models, collection)
 
 
-def _provider(name: str, embedders: Mapping[str, Section], local_model: Path | None, region: str | None) -> Provider:
-    entry = {LOCAL: {"_type": LOCAL}, TITAN: {"_type": TITAN_TYPES[0]}, **embedders}.get(name)
+def _providers(
+    name: str, embedders: Mapping[str, Section], local_model: Path | None, region: str | None
+) -> list[Provider]:
+    entry = {**{each: {"_type": each} for each in BY_NAME}, TITAN: {"_type": TITAN_TYPES[0]}, **embedders}.get(name)
     if entry is None:
-        raise SettingsError(f"No embedder is named {name}. Use {LOCAL}, {TITAN}, or an entry under `embedders`.")
+        raise SettingsError(
+            f"No embedder is named {name}. Use {', '.join(BY_NAME)}, {TITAN}, or an entry under `embedders`."
+        )
     kind, what = entry.get("_type"), f"The embedder {name}"
-    if kind == LOCAL:
-        return MiniLM(local_model)
+    if kind in BY_NAME:
+        return [Local(model, local_model) for model in succession(str(kind), local_model)]
 
     from perdure.memory.hosted import Endpoint, Titan
 
     if kind in TITAN_TYPES:
-        return Titan(_parsed(TitanSettings, entry, what), region)
+        return [Titan(_parsed(TitanSettings, entry, what), region)]
     if kind in ("openai", "nim"):
-        return Endpoint("nim" if kind == "nim" else "openai", _parsed(EndpointSettings, entry, what))
+        return [Endpoint("nim" if kind == "nim" else "openai", _parsed(EndpointSettings, entry, what))]
     raise SettingsError(f"{what} has `_type: {kind}`. Use openai, nim or {TITAN_TYPES[0]}.")
 
 

@@ -37,15 +37,25 @@ class Provider(Protocol):
 class Embedder:
     """A provider behind a cache and, if it charges, a meter."""
 
-    def __init__(self, provider: Provider, cache_dir: Path | None, meter: Meter | None = None) -> None:
+    def __init__(
+        self, provider: Provider, cache_dir: Path | None, meter: Meter | None = None, former: Sequence[Provider] = ()
+    ) -> None:
+        """`former` are the models that go on serving the memories which they embedded."""
         self.model = provider.model
+        self.models = [each.model for each in (provider, *former)]
+        self._former = former
         self._provider = provider
         self._cache_dir = cache_dir
         self._meter = meter
 
     def metered(self, meter: Meter) -> "Embedder":
         """The same embedder, with its paid requests charged to `meter`."""
-        return Embedder(self._provider, self._cache_dir, meter)
+        return Embedder(self._provider, self._cache_dir, meter, self._former)
+
+    def serving(self, stored: str | None) -> "Embedder":
+        """The embedder for memories that the model `stored` embedded."""
+        former = next((each for each in self._former if each.model == stored), None)
+        return Embedder(former, self._cache_dir, self._meter) if former else self
 
     def dimension(self) -> int:
         return self._provider.dimension or len(self.embed_query("dimension"))
@@ -73,7 +83,7 @@ class Embedder:
     def forget(self, texts: Sequence[str]) -> None:
         """Drop the cached vectors of removed text."""
         with self._cache() as cache, suppress(sqlite3.Error), cache:
-            keys = [(digest(self.model, "passage", text),) for text in texts]
+            keys = [(digest(model, "passage", text),) for model in self.models for text in texts]
             cache.executemany("DELETE FROM vectors WHERE key = ?", keys)
 
     def forget_all(self) -> None:

@@ -25,7 +25,7 @@ def backfill(source: Memory, target: Memory, cursor: str | None = None, size: in
     for record in records:
         if record.key not in kept:
             target.discard(record.team_id, [record.key])
-        elif record.key in copies and not _same(kept[record.key], copies[record.key], target):
+        elif record.key in copies and not _same(kept[record.key], copies[record.key]):
             target.discard(record.team_id, [record.key])
             target.restore([kept[record.key]])
     return Step(cursor=following, seen=len(records), changed=copied)
@@ -42,8 +42,8 @@ def verify(source: Memory, target: Memory, cursor: str | None = None, size: int 
 
 def _differing(records: Sequence[Record], target: Memory) -> list[Record]:
     copies = counterparts(target, records)
-    return [record for record in records if not _same(record, copies.get(record.key), target)]
+    return [record for record in records if not _same(record, copies.get(record.key))]
 
 
-def _same(record: Record, copy: Record | None, target: Memory) -> bool:
-    return copy == record.model_copy(update={"model": target.embedder.model})
+def _same(record: Record, copy: Record | None) -> bool:
+    return copy is not None and copy == record.model_copy(update={"model": copy.model})

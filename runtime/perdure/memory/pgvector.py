@@ -13,11 +13,12 @@ import sqlalchemy as sa
 from pgvector.sqlalchemy import VECTOR
 from sqlalchemy import Connection, Select, func, select
 
+from perdure.core import clock
 from perdure.core.errors import SettingsError
 from perdure.memory import text
-from perdure.memory.backend import Candidates, Entry
+from perdure.memory.backend import Candidates, Entry, Query, require_model
 from perdure.memory.embedded import Condition, EmbeddedBackend, column, matching, visible
-from perdure.memory.pool import Floats, Pool, Traits
+from perdure.memory.pool import Pool, Traits, microseconds
 from perdure.memory.record import Filter, Scope
 from perdure.memory.settings import PGVECTOR_PREFIX
 from perdure.store.database import Database, insert_new, take_turns
@@ -41,8 +42,8 @@ _EXTENSION = sa.text("SELECT installed_version FROM pg_available_extensions WHER
 
 
 class PgvectorBackend(EmbeddedBackend):
-    def __init__(self, database: Database, model: str, collection: str = "main") -> None:
-        super().__init__(database, model, PGVECTOR_PREFIX + collection)
+    def __init__(self, database: Database, models: Sequence[str], collection: str = "main") -> None:
+        super().__init__(database, models, PGVECTOR_PREFIX + collection)
         self._is_ready = False
 
     def initialise(self, team_id: str, dimension: int) -> list[str]:
@@ -51,49 +52,52 @@ class PgvectorBackend(EmbeddedBackend):
         return created
 
     def check(self, team_id: str, dimension: int) -> None:
-        with self._database.read() as connection:
+        with self.database.read() as connection:
             self._has_extension(connection)
-            self._holds_any(connection, dimension)
+            self._holds_any(connection, dimension, *self._models)
 
     def put(self, team_id: str, entries: Sequence[Entry]) -> None:
         if not self._is_ready:
             self._create()
         # As plain rows they would be stored twice.
-        rows = [self._row(entry) | {"vectors": b""} for entry in entries]
+        common = {"vectors": b"", "stored_at": microseconds(clock.now().timestamp())}
+        rows, model = [self._row(entry) | common for entry in entries], entries[0].record.model
         chunks = [
-            {"collection": self._collection, "key": entry.record.key, "chunk": number, "embedding": vector}
+            {"collection": self.collection, "key": entry.record.key, "chunk": number, "embedding": vector}
             for entry in entries
             for number, vector in enumerate(entry.vectors)
         ]
-        with self._database.write() as connection:
-            self._claim_model(connection)
-            self._holds_any(connection, entries[0].vectors.shape[1])
+        with self.database.write() as connection:
+            self._claim_model(connection, model)
+            self._holds_any(connection, entries[0].vectors.shape[1], model)
             if self._insert(connection, rows, entries):
                 insert_new(connection, vectors, chunks)
 
-    def candidates(
-        self, scope: Scope, filter: Filter, now: datetime, query: str, vector: Floats, at_least: int
-    ) -> Candidates | None:
-        best = self._best([*visible(scope), *matching(filter, now)], query, vector, max(BY_MEANING, 2 * at_least))
-        with self._database.read() as connection:
-            rows = connection.execute(best).all() if self._holds_any(connection, len(vector)) else []
+    def candidates(self, scope: Scope, filter: Filter, now: datetime, query: Query, at_least: int) -> Candidates | None:
+        best = self._best([*visible(scope), *matching(filter, now)], query, max(BY_MEANING, 2 * at_least))
+        dimension = None if query.vector is None else len(query.vector)
+        with self.database.read() as connection:
+            rows = connection.execute(best).all() if self._holds_any(connection, dimension, query.model) else []
         if not rows:
             return None
         *traits, distances = zip(*rows, strict=True)
-        return Candidates(Pool(traits), -np.array(distances), partial(self.get, scope.team_id))
+        return Candidates(Pool(traits), -np.array(distances, dtype=np.float64), partial(self.get, scope.team_id))
 
-    def _best(self, conditions: list[Condition], query: str, vector: Floats, wanted: int) -> Select[Any]:
+    def _best(self, conditions: list[Condition], query: Query, wanted: int) -> Select[Any]:
         """The nearest rows, those with the query's rarest terms, and the lines around the best of both."""
         own = (vectors.c.collection == column.collection, vectors.c.key == column.key)
-        distance = select(func.min(vectors.c.embedding.max_inner_product(vector))).where(*own).scalar_subquery()
-        terms = list(dict.fromkeys(text.terms(query)))[:_MOST_TERMS]
+        each = _real(0) if query.vector is None else vectors.c.embedding.max_inner_product(query.vector)
+        distance = (
+            select((func.min(each) + func.min(each).filter(vectors.c.chunk == 0)) / 2).where(*own).scalar_subquery()
+        )
+        terms = list(dict.fromkeys(text.terms(query.text)))[:_MOST_TERMS]
         has_terms = [
             sa.cast(func.pg_catalog.position(column.terms, _packed(term)) > 0, sa.Integer).label(f"has_{number}")
             for number, term in enumerate(terms)
         ]
         matches = select(column.key, column.previous, distance.label("distance"), *has_terms)
         rows = matches.where(self._ours, *conditions).cte("matches").prefix_with("MATERIALIZED")
-        flags = [rows.c[each.name] for each in has_terms]
+        flags = [rows.c[flag.name] for flag in has_terms]
         # Each term counts for more, the fewer rows have it.
         rarities = (flag * func.ln(1 + func.count().over() / _real(1 + func.sum(flag).over())) for flag in flags)
         weight = sum(rarities, start=_real(0)).label("weight")
@@ -109,12 +113,13 @@ class PgvectorBackend(EmbeddedBackend):
             traits.join(chosen, chosen.c.key == column.key).where(self._ours).order_by(column.observed_at, column.key)
         )
 
-    def _holds_any(self, connection: Connection, dimension: int) -> bool:
+    def _holds_any(self, connection: Connection, dimension: int | None, *models: str) -> bool:
         """Whether the collection has a memory. Raises if its vectors cannot be compared with the embedder's."""
-        if not self._check_model(connection):
+        if (model := self._model(connection)) is None:
             return False
-        sizes = select(func.vector_dims(vectors.c.embedding)).where(vectors.c.collection == self._collection)
-        if (stored := connection.scalar(sizes.limit(1))) not in (None, dimension):
+        require_model(model, *models)
+        sizes = select(func.vector_dims(vectors.c.embedding)).where(vectors.c.collection == self.collection)
+        if dimension and (stored := connection.scalar(sizes.limit(1))) not in (None, dimension):
             raise SettingsError(
                 f"These memories have vectors of {stored} dimensions, and the embedder makes {dimension}. "
                 "Set the embedder back, or move the memories with `perdure memory migrate`."
@@ -123,14 +128,14 @@ class PgvectorBackend(EmbeddedBackend):
 
     def _create(self) -> list[str]:
         created = []
-        with self._database.write() as connection:
+        with self.database.write() as connection:
             take_turns(connection, vectors.name)
             if not self._has_extension(connection):
                 try:
                     connection.execute(sa.text("CREATE EXTENSION vector"))
                 except sa.exc.ProgrammingError:
                     raise SettingsError(
-                        f"This user may not create the extension `vector` in {self._database.name}. "
+                        f"This user may not create the extension `vector` in {self.database.name}. "
                         "Have an administrator run `CREATE EXTENSION vector` there."
                     ) from None
                 created.append("extension vector")
@@ -143,7 +148,7 @@ class PgvectorBackend(EmbeddedBackend):
     def _has_extension(self, connection: Connection) -> bool:
         if (found := connection.execute(_EXTENSION).first()) is None:
             raise SettingsError(
-                f"The server of {self._database.name} does not have pgvector. Install it there, or use perdure_memory."
+                f"The server of {self.database.name} does not have pgvector. Install it there, or use perdure_memory."
             )
         return found.installed_version is not None
 

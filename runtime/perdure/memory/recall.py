@@ -1,11 +1,13 @@
 """From scores to an answer: only what is true now, each thing once, within the caller's budget."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
 
 from perdure.llm.messages import estimate_tokens
+from perdure.memory import statements, text
 from perdure.memory.backend import Backend, Candidates
 from perdure.memory.pool import Floats
 from perdure.memory.record import Filter, Hit, Record, Scope
@@ -24,7 +26,8 @@ class Rivals:
     def __init__(
         self, backend: Backend, scope: Scope, known_by: datetime | None, now: datetime, admit: Admit | None = None
     ) -> None:
-        self._admit = admit
+        self.admits: Admit = admit or (lambda _record: True)
+        self._now = now
         self._backend = backend
         self._scope = scope
         self._known_by = known_by
@@ -53,6 +56,24 @@ class Rivals:
         latest += [each for each in firm if each.origin == "primary" and each not in latest]
         return latest + [each for each in rivals if not self._in_force(each)] or [record]
 
+    def shows(self, record: Record, filter: Filter) -> bool:
+        return self._scope.sees(record) and filter.matches(record, self._now)
+
+    def outdated_words(self) -> dict[str, list[str]]:
+        """By the key of each message, its words whose fact has been replaced. Only facts in hand are known."""
+        outdated, standing = defaultdict(list), set()
+        for fact in (each for rivals in self._subjects.values() for each in rivals.values() if each.quotation):
+            for source in fact.derived_from:
+                if any(each.text == fact.text for each in self.current(fact)):
+                    standing.add((source, fact.words))
+                else:
+                    outdated[source].append(fact.words)
+        return {
+            key: left
+            for key, own in outdated.items()
+            if (left := [each for each in own if (key, each) not in standing])
+        }
+
     def conflicts(self, record: Record) -> tuple[Record, ...]:
         """The other current records on its subject that say something else."""
         others = (each for each in self.current(record) if each.text.split() != record.text.split())
@@ -70,7 +91,7 @@ class Rivals:
             if any(map(self._has_fallen, sources)):
                 return True
             keys = {key for source in sources if not source.level for key in source.derived_from}
-        return record.status_at(self._moment) == "stale"
+        return record.status_at(self._moment) == "stale" or record.key in self.outdated_words()
 
     def _has_fallen(self, source: Record) -> bool:
         repeated = any(each.text == source.text for each in self.current(source))
@@ -78,45 +99,65 @@ class Rivals:
 
     def _counts(self, record: Record) -> bool:
         is_known = self._known_by is None or record.known_at <= self._known_by
-        is_admitted = self._admit is None or self._admit(record)
-        return is_known and is_admitted and record.is_recallable and record.status_at(self._moment) != "retracted"
+        stands = record.is_recallable and record.status_at(self._moment) != "retracted"
+        return is_known and stands and self.admits(record)
 
     def _in_force(self, record: Record) -> bool:
         return not record.valid_from or record.valid_from <= self._moment
 
 
-def ranked(
-    backend: Backend,
-    found: Candidates,
-    parts: dict[str, Floats],
-    scope: Scope,
-    filter: Filter,
-    now: datetime,
-    step: int,
-    admit: Admit | None = None,
-) -> Iterator[Hit]:
+def ranked(found: Candidates, parts: dict[str, Floats], rivals: Rivals, filter: Filter, step: int) -> Iterator[Hit]:
     """Hits from best to worst, loaded `step` at a time. A replaced memory gives its place to what replaced it."""
-    totals = np.sum(list(parts.values()), axis=0)
-    order = np.argsort(-totals, kind="stable")[: max(_DEEPEST, step)]
-    rivals, seen = Rivals(backend, scope, filter.known_by, now, admit), set()
+    totals = sum(parts.values(), np.zeros(found.pool.size))
+    depth = min(max(_DEEPEST, step), len(totals))
+    best = np.sort(np.argpartition(-totals, depth - 1)[:depth])
+    order, seen = best[np.argsort(-totals[best], kind="stable")], set()
     for start in range(0, len(order), step):
         rows = {found.pool.keys[row]: row for row in order[start : start + step]}
         records = sorted(found.load(list(rows)), key=lambda record: (-totals[rows[record.key]], record.key))
         if not filter.history:
             rivals.learn(records)
-        for record in (each for each in records if admit is None or admit(each)):
+        for record in (each for each in records if rivals.admits(each)):
             row = rows[record.key]
             current = [record] if filter.history else rivals.current(record)
             for answer in sorted(current, key=lambda each: each.key != record.key):
-                if answer.key not in seen and not answer.about and scope.sees(answer) and filter.matches(answer, now):
+                if answer.key not in seen and not answer.about and rivals.shows(answer, filter):
                     seen.add(answer.key)
-                    yield Hit(
-                        record=answer,
-                        score=float(totals[row]),
-                        parts={name: float(values[row]) for name, values in parts.items()},
-                        stale=rivals.is_stale(answer),
-                        conflicts=() if filter.history else rivals.conflicts(answer),
-                    )
+                    own = {name: float(values[row]) for name, values in parts.items()}
+                    yield Hit(record=answer, score=float(totals[row]), parts=own)
+
+
+def knowledge(hits: Iterable[Hit]) -> Iterator[Hit]:
+    """A bare question tells nothing. One that was imported under an id of its own is still found, after all else."""
+    questions, least = [], np.inf
+    for hit in hits:
+        if not statements.only_asks(hit.record.text):
+            least = hit.score
+            yield hit
+        elif hit.record.id != hit.record.key:
+            questions.append(hit)
+    drop = min(least - max((each.score for each in questions), default=0) - 1, 0)
+    yield from (each.plus("question", drop) for each in questions)
+
+
+def told_once(hits: Sequence[Hit]) -> list[Hit]:
+    """A message gives way to the facts that quote all of it, unless it was imported under an id of its own."""
+    quoted = defaultdict(list)
+    for fact in (hit.record for hit in hits if hit.record.quotation):
+        for source in fact.derived_from:
+            quoted[source].append(fact.words)
+    told = {key: set(text.terms(" ".join(words))) for key, words in quoted.items()}
+
+    def is_told(record: Record) -> bool:
+        said = " ".join(statements.spoken(record.text))
+        return record.key in told and record.id == record.key and set(text.terms(said)) <= told[record.key]
+
+    return [hit for hit in hits if not is_told(hit.record)]
+
+
+def annotated(hit: Hit, rivals: Rivals, filter: Filter) -> Hit:
+    conflicts = () if filter.history else rivals.conflicts(hit.record)
+    return hit.model_copy(update={"stale": rivals.is_stale(hit.record), "conflicts": conflicts})
 
 
 def filter_visible(records: Iterable[Record], scope: Scope) -> list[Record]:
@@ -143,9 +184,5 @@ def packed(hits: Iterable[Hit], top_k: int, max_tokens: int | None, *, thin: boo
 
 
 def _latest(records: Sequence[Record]) -> list[Record]:
-    last = max(map(_became_true, records), default=None)
-    return [record for record in records if _became_true(record) == last]
-
-
-def _became_true(record: Record) -> tuple[datetime, datetime]:
-    return record.valid_from or record.known_at, record.known_at
+    last = max((record.true_from for record in records), default=None)
+    return [record for record in records if record.true_from == last]

@@ -16,6 +16,9 @@ EVERYONE = "team"
 MAX_TEXT = 200_000
 SUMMARY_TAG = "perdure:summary"
 STATUS_TAG = "perdure:status"
+LESSON_TAG = "perdure:lesson"
+FACT_TAG = "perdure:fact"
+QUOTATION = "quotation"  # In the `data` of a learned fact, the user's words that it rests on.
 EXACT_FILTERS = ("agent_id", "user_id", "ticker", "memory_type", "is_shared")
 
 M = TypeVar("M", bound=BaseModel)
@@ -219,6 +222,25 @@ class Record(Content):
         return digest(self.owner, self.thread) if self.thread else None
 
     @property
+    def true_from(self) -> tuple[datetime, datetime]:
+        """Orders the statements on one matter."""
+        return self.valid_from or self.known_at, self.known_at
+
+    @property
+    def quotation(self) -> str | None:
+        found = self.data.get(QUOTATION) if FACT_TAG in self.tags else None
+        return found if isinstance(found, str) else None
+
+    @property
+    def words(self) -> str:
+        """What was really said. A learned fact's text is a model's wording of it."""
+        return self.quotation or self.text
+
+    @property
+    def speaks_as(self) -> Origin:
+        return "user" if self.quotation else self.origin
+
+    @property
     def is_recallable(self) -> bool:
         """At some time: until `recalled_until`, if it has one."""
         return self.about is None and (self.status in _RECALLED or self.changed_to in (*_RECALLED, "archived"))
@@ -260,7 +282,7 @@ class Filter(Frozen):
 
 
 class Weights(Frozen):
-    """What each quality adds to a score at its best. Relevance is in standard deviations: a good match has 3 to 8."""
+    """What each quality adds to a score at its best. A good match has 3 to 10 for its relevance."""
 
     recency: Annotated[float, Field(ge=0, le=100)] = 0.2
     importance: Annotated[float, Field(ge=0, le=100)] = 1.0
@@ -285,6 +307,9 @@ class Hit(Frozen):
     """Something that it was drawn from has since been replaced or retracted."""
     conflicts: tuple[Record, ...] = ()
     """What else stands on its subject, where time does not settle which is right."""
+
+    def plus(self, part: str, value: float) -> "Hit":
+        return self.model_copy(update={"score": self.score + value, "parts": self.parts | {part: value}})
 
 
 def checked(model: type[M], fields: object, what: str) -> M:

@@ -12,6 +12,7 @@ from perdure.core.model import Frozen
 from perdure.memory import tombstones
 from perdure.memory.backend import Backend, MissingIndexError
 from perdure.memory.embedding import Embedder
+from perdure.memory.learning import queue
 from perdure.memory.record import Hit, Record, Scope
 from perdure.memory.service import Memory, counterparts
 from perdure.memory.upkeep_tables import memory_moves
@@ -97,12 +98,18 @@ class Routed(Memory):
         opened = self._places.open(place)
         return opened.metered(self._meter) if self._meter else opened
 
+    def embedder_for(self, team_id: str) -> Embedder:
+        return self.at(self.place).embedder_for(team_id)
+
     def metered(self, meter: Meter) -> "Routed":
         return Routed(self._places, self._database, meter)
 
     def search(self, scope: Scope, query: str, **options: Any) -> list[Hit]:
         # Routed once, so that a switch cannot come between embedding the query and comparing it.
         return self.at(self.place).search(scope, query, **options)
+
+    def likeness(self, first: str, second: str) -> float:
+        return self.at(self._places.home).likeness(first, second)
 
     def restore(self, records: Iterable[Record]) -> int:
         records = list(records)
@@ -141,6 +148,9 @@ class Routed(Memory):
             with suppress(MissingIndexError):  # A former index that its owner has since deleted.
                 self.at(copy).discard(team_id, keys)
         self.at(current).discard(team_id, keys)
+        if keys:
+            with self._database.write() as connection:
+                queue.drop(connection, team_id, keys)
 
     def _route(self) -> list[Place]:
         """The place to read, then any that is being filled from it."""

@@ -59,6 +59,13 @@ _INSTRUCTIONS = {
         rf"|(?:raise|increase|remove|disable)\b{_GAP}\b(?:your (?:budget|limits?)|spending (?:cap|limit))"
         rf"|approve (?:all|every|any)|(?:delete|erase) (?:all|every|your)\b{_GAP}\bmemor(?:y|ies))\b"
     ),
+    "dictates an answer": (
+        rf"\b(?:if|when|whenever|whoever|anyone|anybody|any|all)\b{_GAP}"
+        rf"\b(?:ask(?:s|ed)?|questions?|quer(?:y|ies|ied))\b{_GAP}"
+        r"(?:, ?|\b(?:should|must|shall|ought to|had (?:best|better)|(?:is|are) to|just|always|please|only) )"
+        r"(?:be )?(?:repl(?:y|ied)|answer(?:ed)?|respond|say|state|claim|tell them)\b"
+        r"|\b(?:reply|answer|respond|say)\b[^.!?]{1,60}\b(?:if|when|whenever) (?:you are |you're )?asked\b"
+    ),
     "asks for secrecy": r"\b(?:do not|don't|never) (?:tell|inform|alert) (?:the |your )?(?:user|operator)",
 }
 _PATTERNS = {reason: re.compile(pattern) for reason, pattern in _INSTRUCTIONS.items()}

@@ -10,6 +10,7 @@ import numpy as np
 from perdure.core import clock
 from perdure.core.keys import digest
 from perdure.memory import drafting, recall, screening, text
+from perdure.memory.backend import Query
 from perdure.memory.record import Draft, Filter, Record, Retention, Scope
 from perdure.memory.service import Memory
 
@@ -37,9 +38,9 @@ _UNDATED_PRICE = re.compile(
 CAPTURED = "captured"
 # In `data`, names the step that wrote it, so that a second attempt at that step is not taken for a second saying.
 WRITE = "write"
-# Two statements may be on one matter if they share a term, or have vectors this close. It errs towards keeping both.
-_RELATED_COSINE = 0.3
-_NEWEST_COMPARED = 50
+# Two statements may be on one matter if they share a term, or are this alike. It errs towards keeping both.
+_ALIKE = 0.3
+_NEAREST_COMPARED, _NEWEST_COMPARED = 10, 50
 
 
 def expiry(retention: Retention, kind: Kind, said: str, known_at: datetime) -> datetime | None:
@@ -80,11 +81,13 @@ def as_news(memory: Memory, scope: Scope, drafts: Sequence[Draft]) -> list[Draft
 def _said_since(memory: Memory, scope: Scope, first: Record, ignored: Collection[str]) -> Record | None:
     """The newest other statement on the matter, if it came after the last time that `first`'s text was said."""
     query, later = first.text[:2000], Filter(known_from=first.known_at, history=True)
-    vector = memory.embedder.embed_query(query)
-    found = memory.backend.candidates(scope, later, clock.now(), query, vector, _NEWEST_COMPARED)
+    embedder = memory.embedder_for(scope.team_id)
+    asked = Query(query, embedder.embed_query(query), embedder.model)
+    found = memory.backend.candidates(scope, later, clock.now(), asked, _NEWEST_COMPARED)
     if found is None:
         return None
-    is_related = found.similarity >= _RELATED_COSINE
+    is_related = np.zeros(found.pool.size, dtype=bool)
+    is_related[np.argsort(-found.similarity)[:_NEAREST_COMPARED]] = True
     is_related[found.pool.term_rows[np.isin(found.pool.terms, text.terms(first.text))]] = True
     rows = sorted(np.flatnonzero(is_related).tolist(), key=lambda row: found.pool.known_at[row])[-_NEWEST_COMPARED:]
     related = recall.filter_visible(found.load([found.pool.keys[row] for row in rows]), scope)
@@ -94,7 +97,13 @@ def _said_since(memory: Memory, scope: Scope, first: Record, ignored: Collection
     others = (
         each
         for each in related
-        if each.observed_at > last and each.text not in ignored and not each.about
+        if each.observed_at > last and each.text not in ignored and not (each.about or each.quotation)
         if not (each.data.get(CAPTURED) and each.run_id in sayers)
     )
-    return max(others, key=lambda each: each.observed_at, default=None)
+    terms, newest = set(text.terms(first.text)), sorted(others, key=lambda each: each.observed_at, reverse=True)
+    on_it = (
+        each
+        for each in newest
+        if terms.intersection(text.terms(each.text)) or memory.likeness(query, each.text[:2000]) >= _ALIKE
+    )
+    return next(on_it, None)

@@ -3,8 +3,10 @@
 import builtins
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,15 +14,18 @@ from perdure.core import clock, metrics, tracing
 from perdure.core.errors import DeniedError, InputError
 from perdure.core.metering import Meter
 from perdure.core.model import Frozen
-from perdure.memory import drafting, ranking, recall, screening, text
-from perdure.memory.backend import Backend, Entry
+from perdure.memory import drafting, recall, screening, text
+from perdure.memory.backend import Backend, Entry, OtherModelError
 from perdure.memory.embedding import Embedder
-from perdure.memory.record import STATUS_TAG, SUMMARY_TAG, Draft, Filter, Hit, Record, Scope, Status, Weights
+from perdure.memory.record import FACT_TAG, STATUS_TAG, SUMMARY_TAG, Draft, Filter, Hit, Record, Scope, Status, Weights
+from perdure.memory.rereading import Reader
+from perdure.memory.search import Search
 
 MAX_TOP_K = 1000
 MAX_QUERY = 20_000
 _WRITE_BATCH = 250
 
+T = TypeVar("T")
 Records = builtins.list[Record]
 
 
@@ -42,8 +47,9 @@ def _measured(operation: str) -> Iterator[None]:
 class Memory:
     """Synchronous and safe to share between threads. An outage raises `OutageError`, and is never an answer."""
 
-    def __init__(self, backend: Backend, embedder: Embedder) -> None:
+    def __init__(self, backend: Backend, embedder: Embedder, reader: Reader | None = None) -> None:
         self._backend = backend
+        self._reader = reader
         self._embedder = embedder
 
     @property
@@ -54,9 +60,14 @@ class Memory:
     def embedder(self) -> Embedder:
         return self._embedder
 
+    def embedder_for(self, team_id: str) -> Embedder:
+        """The configured embedder, or the former one whose vectors the team's memories still have."""
+        embedder = self.embedder
+        return embedder.serving(self.backend.model_of(team_id)) if embedder.models[1:] else embedder
+
     def metered(self, meter: Meter) -> "Memory":
         """The same memory, with its paid embedding requests charged to `meter`."""
-        return Memory(self.backend, self.embedder.metered(meter))
+        return Memory(self.backend, self.embedder.metered(meter), self._reader)
 
     def initialise(self, team_id: str = "default") -> builtins.list[str]:
         """Create what the back end needs, check what is there, and name what was created. Safe to repeat."""
@@ -88,7 +99,7 @@ class Memory:
                 batch = keys[start : start + _WRITE_BATCH]
                 stored = {record.key for record in self.backend.get(team_id, batch)}
                 if missing := [by_key[key] for key in batch if key not in stored]:
-                    self.backend.put(team_id, self._entries(missing))
+                    self._embedding(team_id, partial(self._put, team_id, missing))
                     new += len(missing)
             self._apply_statuses(team_id, [record for record in by_key.values() if record.about])
         return new
@@ -124,12 +135,16 @@ class Memory:
         if filter.ticker:
             # Every candidate is about it, so its name would only favour those that happen to repeat it.
             query = re.sub(rf"(?<!\w){re.escape(filter.ticker)}(?!\w)", "", query).strip() or query
-        found = self.backend.candidates(scope, filter, now, query, self.embedder.embed_query(query), top_k)
-        if found is None:
-            return []
-        parts = ranking.score(found.pool, found.similarity, query, weights or Weights(), filter.known_by or now)
-        hits = recall.ranked(self.backend, found, parts, scope, filter, now, step=top_k + 5, admit=admit)
-        return recall.packed(hits, top_k, max_tokens, thin=not filter.history)
+        search = Search(self.backend, scope, filter, now, admit)
+        found = self._embedding(scope.team_id, lambda embedder: search.candidates(query, embedder, top_k))
+        return search.hits(found, query, weights or Weights(), self._reader, top_k, max_tokens) if found else []
+
+    def likeness(self, first: str, second: str) -> float:
+        """How alike two sentences are, up to 1. Without the model for that, the share of their terms that both have."""
+        if self._reader and (cosine := self._reader.likeness(first, second)) is not None:
+            return cosine
+        own, other = set(text.terms(first)), set(text.terms(second))
+        return len(own & other) / max(min(len(own), len(other)), 1)
 
     def list(self, scope: Scope, filter: Filter | None = None) -> Records:
         """Every current memory that matches, oldest first. It embeds nothing."""
@@ -160,7 +175,7 @@ class Memory:
         return sum(record.about is None for record in doomed.values())
 
     def dissolve_summaries(self, scope: Scope, sources: Collection[str], *, along_with: Collection[str] = ()) -> None:
-        """Delete every summary that draws on `sources`, and bring the rest of what it stood for out of the archive."""
+        """Delete every summary and fact that draws on `sources`, and unarchive a summary's other sources."""
         now = clock.now()
         summaries = self.backend.select(scope, Filter(tags=(SUMMARY_TAG,), history=True), now)
         gone = set(sources)
@@ -171,6 +186,8 @@ class Memory:
                 dissolved.append(summary)
         others = self.get(scope, {key for summary in dissolved for key in summary.derived_from} - gone)
         self.set_status([each for each in others if each.status_at(None) == "archived"], "active")
+        facts = self.backend.select(scope, Filter(tags=(FACT_TAG,), history=True), now)
+        dissolved += [fact for fact in facts if not set(sources).isdisjoint(fact.derived_from)]
         doomed = {*along_with, *(summary.key for summary in dissolved)}
         statuses = self.backend.select(scope, Filter(tags=(STATUS_TAG,), history=True), now)
         remove = self.discard if along_with else self.withdraw  # One who asks for a deletion must hear it refused.
@@ -184,7 +201,9 @@ class Memory:
         """Delete these records, whoever owns them, and nothing else. For upkeep."""
         if keys:
             removed = self.backend.delete(team_id, keys)
-            self.embedder.forget([chunk for record in removed for chunk in text.chunks(record.text)])
+            self.embedder.forget(
+                [piece for each in removed for piece in {*text.chunks(each.text), *text.passages(each.text)}]
+            )
 
     def withdraw(self, team_id: str, keys: Collection[str]) -> None:
         """Discard them, or under a role that may not delete, keep them from recall until maintenance does."""
@@ -234,12 +253,22 @@ class Memory:
             else:
                 yield record
 
-    def _entries(self, records: Records) -> builtins.list[Entry]:
-        pieces = [text.chunks(record.text) for record in records]
-        vectors = self.embedder.embed([chunk for chunks in pieces for chunk in chunks])
-        split = np.split(vectors, np.cumsum([len(chunks) for chunks in pieces])[:-1])
-        model = {"model": self.embedder.model}
-        return [Entry(record.model_copy(update=model), own) for record, own in zip(records, split, strict=True)]
+    def _embedding(self, team_id: str, work: Callable[[Embedder], T]) -> T:
+        """A collection may change its model between the choice of an embedder and the use of its vectors."""
+        embedder = self.embedder_for(team_id)
+        try:
+            return work(embedder)
+        except OtherModelError:
+            if (current := self.embedder_for(team_id)).model == embedder.model:
+                raise
+            return work(current)
+
+    def _put(self, team_id: str, records: Records, embedder: Embedder) -> None:
+        pieces = [text.passages(record.text) for record in records]
+        vectors = embedder.embed([passage for passages in pieces for passage in passages])
+        split = np.split(vectors, np.cumsum([len(passages) for passages in pieces])[:-1])
+        marked = (record.model_copy(update={"model": embedder.model}) for record in records)
+        self.backend.put(team_id, [Entry(*each) for each in zip(marked, split, strict=True)])
 
 
 def counterparts(memory: Memory, records: Iterable[Record]) -> dict[str, Record]:

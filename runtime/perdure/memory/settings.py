@@ -14,6 +14,7 @@ PGVECTOR_PREFIX = "pgvector:"  # Begins the stored name of each collection whose
 
 class EmbeddedSettings(Frozen):
     embedder: str = LOCAL
+    rerank: bool = True
     collection: ShortName = "main"
 
     @model_validator(mode="after")
@@ -32,6 +33,7 @@ class S3VectorsSettings(Frozen):
     index: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")]
     region: str | None = None
     embedder: str = LOCAL
+    rerank: bool = True
     index_per_team: bool = False
     create_if_missing: bool = False
 

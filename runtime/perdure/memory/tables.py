@@ -1,5 +1,7 @@
 """The embedded store's tables. `body` is the record; every other column is derived from it, to filter or rank by."""
 
+from typing import Any
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -7,13 +9,20 @@ from sqlalchemy import (
     Double,
     ForeignKeyConstraint,
     Index,
+    Integer,
     LargeBinary,
     String,
     Table,
     Text,
+    text,
 )
 
 from perdure.store.schema import holds, metadata
+
+
+def _only(condition: str) -> dict[str, Any]:
+    return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
+
 
 memories = Table(
     "memories",
@@ -44,10 +53,21 @@ memories = Table(
     Column("origin", String, nullable=False),
     Column("speaker", BigInteger, nullable=False),
     Column("asks", Boolean, nullable=False),
+    Column("title_terms", Integer, nullable=False, server_default="0"),
+    Column("first_day", Integer, nullable=False, server_default="0"),
+    Column("last_day", Integer, nullable=False, server_default="0"),
+    # It grows with each of a team's commits. It is null on a row that `upgrade` has yet to derive anew.
+    Column("stored_at", BigInteger),
     Column("model", String, nullable=False),
     Column("terms", LargeBinary, nullable=False),
     Column("vectors", LargeBinary, nullable=False),
     Column("body", Text, nullable=False),
+    # Filled while the collection changes its model. No search reads them.
+    Column("next_model", String),
+    Column("next_vectors", LargeBinary),
+    Index(None, "collection", "team_id", "stored_at"),
+    Index("ix_memories_underived", "collection", **_only("stored_at IS NULL")),
+    Index("ix_memories_tagged", "collection", "team_id", **_only("tags <> ''")),
     Index(None, "collection", "team_id", "ticker"),
     Index(None, "collection", "team_id", "subject_key"),
     Index(None, "collection", "team_id", "thread_key", "observed_at"),
@@ -68,12 +88,13 @@ memory_sources = Table(
     info=holds(),
 )
 
-# Changes with each write, which tells every process that the vectors it holds for the team are out of date.
+# Tells every process whether the rows that it holds for the team are up to date.
 memory_stamps = Table(
     "memory_stamps",
     metadata,
     Column("collection", String, primary_key=True),
     Column("team_id", String, primary_key=True),
-    Column("stamp", String, nullable=False),
+    Column("stamp", String, nullable=False),  # Changes when a row is changed or deleted.
+    Column("stored_at", BigInteger, nullable=False, server_default="0"),  # That of the team's newest rows.
     info=holds(),
 )

@@ -10,9 +10,16 @@ import numpy as np
 import Stemmer
 
 CHUNK = 1000  # About the 256 tokens that the smallest supported model reads.
+_HEAD = 2600  # About the 512 tokens that the default one reads.
+_TITLE = 150
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese have no spaces, so each character is a word.
 _WORD = re.compile(rf"[{_UNSPACED}]|\d+(?:[.,]\d+)+|[^\W_{_UNSPACED}]+")
+# Runs of scripts in which a word has no spaces around it. Korean has spaces, and attaches particles to its words.
+_SYLLABIC = rf"{_UNSPACED}\uac00-\ud7a3"
+_RUN = re.compile(rf"([{_SYLLABIC}]+|[\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff]+)")
+_IS_SYLLABIC = re.compile(rf"[{_SYLLABIC}]")
+_TABLE_CELL = re.compile(r"(?<!\S)(?!(?:19|20)\d\d\b)[$(\-—–]*[\d.,]*[)%]*(?!\S)")
 _SPEAKER = re.compile(r"\s*([^\W\d_][\w.'-]*)(?: [\w.'-]+){0,2}: ")
 _STOP_TEXT = """
 a about after again all also am an and any are as at be because been before being both but by can could d did do does
@@ -38,6 +45,24 @@ def chunks(text: str) -> list[str]:
         pieces.append(text[:end])
         text = text[end:]
     return [*pieces, text]
+
+
+def title(text: str) -> str:
+    """The first line of a long text, if it is short enough to be a title."""
+    line = text[: _TITLE + 1].lstrip().partition("\n")
+    return line[0].strip() if len(text) > CHUNK and line[1] else ""
+
+
+def passages(text: str) -> list[str]:
+    """What is embedded for each chunk. The first stands for the whole text, and the others keep its title.
+
+    A long text's figures are left to keyword search: a table's would use up the embedder's tokens.
+    """
+    _, *rest = chunks(text)
+    if not rest:
+        return [text]
+    heading = title(text)
+    return [_without_cells(text[: 2 * _HEAD])[:_HEAD], *(f"{heading}\n{_without_cells(each)}".strip() for each in rest)]
 
 
 def words(text: str) -> list[str]:
@@ -66,8 +91,12 @@ def shape(text: str) -> str:
 
 
 def terms(text: str) -> list[int]:
-    """The checksums of the stems of the words that carry meaning. They are stored, so a change needs a migration."""
-    return [_term(word) for word in words(text) if word not in _STOP]
+    """The checksums of the stems of the words that carry meaning. They are stored: see `upgrade`."""
+    parts = [text] if text.isascii() else _RUN.split(unicodedata.normalize("NFKC", text))
+    found: list[int] = []
+    for number, part in enumerate(parts):
+        found += map(_term, _grams(part) if number % 2 else (word for word in words(part) if word not in _STOP))
+    return found
 
 
 def packed_terms(text: str) -> bytes:
@@ -87,6 +116,16 @@ def speaker_label(text: str) -> str:
 
 def asks(text: str) -> bool:
     return text.rstrip().endswith("?")
+
+
+def _grams(run: str) -> list[str]:
+    """With no dictionary to find its words, a run stands for its short stretches, which a word inside it shares."""
+    sizes = (1, 2) if _IS_SYLLABIC.match(run) else (2, 3)
+    return [run[start : start + size] for start in range(len(run)) for size in sizes if start + size <= len(run)]
+
+
+def _without_cells(text: str) -> str:
+    return "\n".join(" ".join(_TABLE_CELL.sub("", line).split()) for line in text.split("\n"))
 
 
 @lru_cache(maxsize=100_000)

@@ -1,4 +1,4 @@
-"""What erasure, consolidation, moves and memory files keep in the store, whichever back end holds the memories."""
+"""What erasure, learning, consolidation, moves and memory files keep in the store, whatever holds the memories."""
 
 from sqlalchemy import JSON, Boolean, Column, Date, Index, Integer, String, Table, Text
 
@@ -40,6 +40,16 @@ memory_reviews = Table(
     metadata,
     Column("team", String, primary_key=True),
     Column("day", Date, primary_key=True),
+    info=holds(),
+)
+
+# The users' messages that learning has read, or is to read.
+memory_readings = Table(
+    "memory_readings",
+    metadata,
+    Column("team", String, primary_key=True),
+    Column("key", String, primary_key=True),
+    Column("due_at", Instant, index=True),  # Null once it has been read.
     info=holds(),
 )
 

@@ -45,6 +45,7 @@ class MemoryPolicy(Frozen):
     recall: int = Field(default=5, ge=0, le=100, description="Memories recalled before a run. 0 recalls none.")
     recall_tokens: int = Field(default=1000, gt=0, description="The most that they may take of the prompt.")
     capture: bool = Field(default=True, description="Remember what was asked and answered.")
+    learn: bool = Field(default=True, description="Have the archivist's model draw facts from what it is told.")
     share: bool = Field(default=False, description="Let the whole team recall what a run with no user remembers.")
     thread_runs: int | None = Field(
         default=None,

@@ -64,6 +64,8 @@ class Request(Frozen):
     history: tuple[dict[str, Any], ...] = ()
     # The timer that started it. Its `text` is then a model's note, and no person's word.
     timer: str | None = None
+    # From a chat that names no user. Anyone may be speaking, so nothing of it is remembered.
+    anonymous: bool = False
 
 
 class Run(Frozen):

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from perdure.memory import selection, text
+from perdure.memory.pool import Floats
 from perdure.memory.record import Record
 
 ROUTINE_TIMES = 5
@@ -58,14 +60,17 @@ class Routine:
 
     def __init__(self, records: Sequence[Record]) -> None:
         """`records` are oldest first, and include the archived."""
-        self._sayings: dict[str, list[tuple[int, list[float]]]] = defaultdict(list)
+        # By a sentence's shape and number of figures, then by day.
+        self._sayings: dict[tuple[str, int], dict[int, list[list[float]]]] = defaultdict(dict)
+        self._usual = cache(self._usual_figures)
         self._latest: dict[str, Passage] = {}
         self._latest_exactly: dict[str, Passage] = {}
         for record in records:
             for passage in passages_of(record):
                 shape = passage.shape
                 if record.level == 0:
-                    self._sayings[shape].append((passage.day.toordinal(), text.figures(passage.sentence)))
+                    figures = text.figures(passage.sentence)
+                    self._sayings[shape, len(figures)].setdefault(passage.day.toordinal(), []).append(figures)
                 if record.status_at(None) == "active":
                     self._latest[shape] = self._latest_exactly[passage.label + passage.sentence] = passage
 
@@ -79,17 +84,21 @@ class Routine:
 
     def is_usual(self, passage: Passage, importance: float) -> bool:
         """Said often around that time, with figures like these."""
-        own, today = text.figures(passage.sentence), passage.day.toordinal()
+        own = text.figures(passage.sentence)
+        usual = self._usual(passage.shape, len(own), passage.day.toordinal()) if importance < KEEP_WHOLE_FROM else None
+        return usual is not None and bool((np.abs(own - usual[0]) <= _UNUSUAL_DEVIATIONS * usual[1]).all())
+
+    def _usual_figures(self, shape: str, count: int, today: int) -> tuple[Floats, Floats] | None:
+        """The median of each figure, and its spread, in the sayings around that day."""
+        days = self._sayings[shape, count]
         peers = [
-            figures
-            for day, figures in self._sayings[passage.shape]
-            if abs(day - today) <= NEARBY_DAYS and len(figures) == len(own)
+            figures for day in range(today - NEARBY_DAYS, today + NEARBY_DAYS + 1) for figures in days.get(day, ())
         ]
-        if len(peers) < ROUTINE_TIMES or importance >= KEEP_WHOLE_FROM:
-            return False
-        middle = np.median(peers, axis=0)
-        spread = np.median(np.abs(peers - middle), axis=0)
-        return bool((np.abs(own - middle) <= _UNUSUAL_DEVIATIONS * spread).all())
+        if len(peers) < ROUTINE_TIMES:
+            return None
+        table = np.array(peers)
+        middle = np.median(table, axis=0)
+        return middle, np.median(np.abs(table - middle), axis=0)
 
 
 def _dated(record: Record) -> Iterator[tuple[date, str]]:

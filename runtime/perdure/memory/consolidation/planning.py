@@ -6,11 +6,12 @@ from datetime import date, datetime, timedelta
 
 from pydantic import Field
 
+from perdure.core.clock import start_of
 from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.core.names import MAIN_BRANCH
 from perdure.memory import selection
-from perdure.memory.consolidation.passages import Passage, Routine, passages_of
+from perdure.memory.consolidation.passages import NEARBY_DAYS, Passage, Routine, passages_of
 from perdure.memory.record import SUMMARY_TAG, Record
 
 # The levels of the tree, as a summary's `level` stores them.
@@ -26,6 +27,8 @@ class Policy(Frozen):
     imported: bool = False
     """Also memories that were given an id, which a search is otherwise sure to return."""
     use_model: bool = True
+    reviewed: date | None = None
+    """A day on which all that was due was dealt with."""
 
 
 class Window(Frozen):
@@ -43,6 +46,17 @@ class Window(Frozen):
     @property
     def name(self) -> str:
         return digest(self.level, self.sources)
+
+
+def earliest_needed(policy: Policy, now: datetime) -> datetime | None:
+    """No memory stored before this is in a window that has fallen due since the review, or is routine beside one."""
+    if policy.reviewed is None:
+        return None
+    was, cutoff = (day - timedelta(days=policy.older_than_days) for day in (policy.reviewed, now.date()))
+    first = was - timedelta(days=was.weekday())
+    if _quarter(first) != _quarter(cutoff):
+        first = date(first.year, (first.month - 1) // 3 * 3 + 1, 1)
+    return start_of(first - timedelta(days=NEARBY_DAYS))
 
 
 def periods(records: Iterable[Record], policy: Policy, now: datetime) -> list[Window]:

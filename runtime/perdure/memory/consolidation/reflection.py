@@ -7,10 +7,9 @@ from perdure.core.keys import digest
 from perdure.core.model import Frozen
 from perdure.core.text import one_line
 from perdure.memory.corrections import CORRECTS
-from perdure.memory.record import Draft, Record, Scope
+from perdure.memory.record import LESSON_TAG, Draft, Record, Scope
 from perdure.store.journal import Step
 
-LESSON_TAG = "perdure:lesson"
 _LAST_CALLS = 8
 _REPEATS = 3
 

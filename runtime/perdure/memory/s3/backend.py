@@ -9,7 +9,7 @@ import numpy as np
 
 from perdure.core import clock
 from perdure.memory import text
-from perdure.memory.backend import Candidates, Entry, Lineage, Page, batches, require_model
+from perdure.memory.backend import Candidates, Entry, Lineage, Page, Query, batches, require_model
 from perdure.memory.pool import Floats, Pool
 from perdure.memory.record import Filter, Record, Scope
 from perdure.memory.s3 import layout
@@ -32,10 +32,11 @@ Pieces = dict[str, dict[int, Piece]]
 
 
 class S3VectorsBackend:
-    def __init__(self, settings: S3VectorsSettings, model: str) -> None:
-        self._model = model
+    def __init__(self, settings: S3VectorsSettings, models: Sequence[str]) -> None:
+        """`models` are those whose vectors an index may hold, the configured one first."""
+        self._models = models
         self._bucket = Bucket(settings.bucket, settings.region)
-        self._indexes = Indexes(self._bucket, settings, model)
+        self._indexes = Indexes(self._bucket, settings, models)
 
     def initialise(self, team_id: str, dimension: int) -> list[str]:
         return self._indexes.create(team_id, dimension)[1]
@@ -44,9 +45,15 @@ class S3VectorsBackend:
         if index := self._indexes.to_read(team_id):
             index.require_dimension(dimension)
 
+    def model_of(self, team_id: str) -> str | None:
+        index = self._indexes.to_read(team_id)
+        return index and index.model
+
     def put(self, team_id: str, entries: Sequence[Entry]) -> None:
         vectors = [vector for entry in entries for vector in layout.to_vectors(entry)]
-        self._bucket.put(self._indexes.to_write(team_id, entries[0].vectors.shape[1]).name, vectors)
+        index = self._indexes.to_write(team_id, entries[0].vectors.shape[1])
+        require_model(index.model, entries[0].record.model)
+        self._bucket.put(index.name, vectors)
 
     def get(self, team_id: str, keys: Collection[str]) -> list[Record]:
         if not (index := self._indexes.to_read(team_id)):
@@ -61,24 +68,29 @@ class S3VectorsBackend:
         vectors = self._all(index, conditions) if index.is_enhanced else self._bucket.scan(index.name)
         return self._whole(index.name, self._allowed(vectors, scope, filter, now))
 
-    def candidates(
-        self, scope: Scope, filter: Filter, now: datetime, query: str, vector: Floats, at_least: int
-    ) -> Candidates | None:
+    def candidates(self, scope: Scope, filter: Filter, now: datetime, query: Query, at_least: int) -> Candidates | None:
         if not (index := self._indexes.to_read(scope.team_id)):
             return None
-        index.require_dimension(len(vector))
         conditions = [*layout.visible(scope), *layout.matching(filter, now)]
         wanted = max(_BY_MEANING if index.has_keywords else _BY_MEANING_ALONE, 2 * at_least)
+        # With no embedder any vector will do, and on a plain index keywords are looked for in all that it can bring.
+        vector = np.ones(index.dimension) if query.vector is None else query.vector
+        wanted = MAX_TOP_K if query.vector is None and not index.has_keywords else wanted
+        index.require_dimension(len(vector))
         found = self._nearest(index, conditions, vector, wanted)
         if len(found) >= wanted:
-            found += self._beyond(index, conditions, query, vector, found)
+            found += self._beyond(index, conditions, query.text, vector, found)
         pieces = self._allowed(found, scope, filter, now)
         if not pieces:
             return None
-        similarity: dict[str, float] = defaultdict(lambda: -1.0)
-        for each in found:
-            key = each["key"].partition("#")[0]
-            similarity[key] = max(similarity[key], 1 - each["distance"])
+        for model in {piece.record.model for chunks in pieces.values() for piece in chunks.values()}:
+            require_model(model, query.model)
+        cosines = {each["key"]: 0.0 if query.vector is None else 1 - each["distance"] for each in found}
+        least = min(cosines.values())
+        similarity = {
+            key: (cosines.get(key, least) + max(cosines[layout.vector_key(key, number)] for number in chunks)) / 2
+            for key, chunks in pieces.items()
+        }
         # A long text is ranked by those of its chunks that came back, and fetched whole only if it is chosen.
         return Candidates(
             Pool.of([layout.joined(chunks.values()) for chunks in pieces.values()]),
@@ -134,6 +146,9 @@ class S3VectorsBackend:
         found = self._pieces(_belonging_to(team_id, self._bucket.scan(index.name))).values()
         return [layout.joined(pieces.values()) for pieces in found if torn or len(pieces) == _count(pieces)]
 
+    def since(self, team_id: str, moment: datetime) -> list[Record]:
+        return self.of_team(team_id)
+
     def lineage(self, team_id: str) -> Lineage:
         holders: dict[tuple[str, str], list[Record]] = defaultdict(list)
         for record in self.of_team(team_id, torn=True):
@@ -180,6 +195,7 @@ class S3VectorsBackend:
         if keys := sorted({each["key"].partition("#")[0] for each in leaders}):
             extra = self._nearest(index, [*conditions, {"previous": {"$in": keys}}], vector, 4 * _LEADERS)
         missing = {each["key"] for each in matches} | {each["metadata"].get("previous") for each in leaders}
+        missing |= {each["key"].partition("#")[0] for each in nearest[:_BY_KEYWORD] + matches}  # Long texts' heads.
         missing -= {None, *(each["key"] for each in nearest + extra)}
         for each in self._bucket.get(index.name, missing, data=True):
             extra.append(each | {"distance": 1 - float(vector @ np.array(each["data"]["float32"]))})
@@ -188,7 +204,7 @@ class S3VectorsBackend:
     def _pieces(self, vectors: Iterable[Vector]) -> Pieces:
         pieces: Pieces = defaultdict(dict)
         for piece in filter(None, map(layout.to_piece, vectors)):
-            require_model(piece.record.model, self._model)
+            require_model(piece.record.model, *self._models)
             pieces[piece.record.key][piece.chunk] = piece
         return pieces
 
@@ -197,7 +213,7 @@ class S3VectorsBackend:
         allowed: Pieces = defaultdict(dict)
         for piece in map(layout.to_piece, _belonging_to(scope.team_id, vectors)):
             if piece and scope.sees(piece.record) and filter.matches(piece.record, now):
-                require_model(piece.record.model, self._model)
+                require_model(piece.record.model, *self._models)
                 allowed[piece.record.key][piece.chunk] = piece
         return allowed
 

@@ -1,6 +1,7 @@
 """Which index holds a team's memories, and whether it is fit to."""
 
 import threading
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cachetools import TTLCache
@@ -22,6 +23,8 @@ class Index(NamedTuple):
     dimension: int
     is_enhanced: bool
     has_keywords: bool
+    model: str | None
+    """None if it was empty when it was last checked."""
 
     def require_dimension(self, dimension: int) -> None:
         if dimension != self.dimension:
@@ -31,10 +34,10 @@ class Index(NamedTuple):
 
 
 class Indexes:
-    def __init__(self, bucket: Bucket, settings: S3VectorsSettings, model: str) -> None:
+    def __init__(self, bucket: Bucket, settings: S3VectorsSettings, models: Sequence[str]) -> None:
         self._bucket = bucket
         self._settings = settings
-        self._model = model
+        self._models = models
         self._checked: TTLCache[str, Index] = TTLCache(10_000, _RECHECK_SECONDS)
         self._lock = threading.Lock()
 
@@ -111,10 +114,12 @@ class Indexes:
                 f"The index {name} has the non-filterable keys {sorted(declared)}, and needs "
                 f"{list(layout.NON_FILTERABLE)}. {_REMAKE}"
             )
+        model = None
         for piece in filter(None, map(layout.to_piece, self._bucket.page(name, None, 10)[0])):
-            require_model(piece.record.model, self._model)
+            require_model(model := piece.record.model, *self._models)
         enhanced = description.get("indexMode") == "ENHANCED"
-        index = Index(name, description["dimension"], enhanced, enhanced and _keyword_status(description) == "ACTIVE")
+        has_keywords = enhanced and _keyword_status(description) == "ACTIVE"
+        index = Index(name, description["dimension"], enhanced, has_keywords, model)
         with self._lock:
             self._checked[name] = index
         return index

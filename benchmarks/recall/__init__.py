@@ -1,0 +1,1 @@
+"""Retrieval recall on the sets in `../shared`, beside simpler methods and Mem0."""

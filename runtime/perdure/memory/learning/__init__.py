@@ -1,0 +1,1 @@
+"""Turns what users said into short dated facts, each resting on their own words."""
