@@ -358,6 +358,108 @@ LAYOUTS = {
         """,
         *("2020-01-01 2020-03-31 FY2020 Q1", 500_000e3, 50_000e3, None),
     ),
+    "quarterly trends, with a managed basis": Layout(
+        """
+        Second Quarter 2021 Supplement
+        Consolidated Financial Highlights (in millions, except per share data)
+        | Quarterly Trends*3
+        | 2Q21 | 1Q21 | 2Q20
+        Net revenue - reported | $3,040 | $3,200 | $3,300
+        Net revenue - managed | 3,130 | 3,310 | 3,380
+        Noninterest expense | 1,700 | 1,800 | 1,690
+        Net income | 1,190 | 1,430 | 460
+        Earnings per share - diluted | $3.78 | $4.50 | $1.38
+        Balances
+        | Jun 30, 2021 | Dec 31, 2020
+        Loans | 90,000 | 88,000
+        """,
+        *("2021-04-01 2021-06-30 FY2021 Q2", 3_040e6, 1_190e6, 3.78),
+    ),
+    "a bank that puts its name before its income": Layout(
+        """
+        Fourth Quarter 2021 Supplement
+        Summary Financial Data (in millions, except per share amounts)
+        | Quarter ended*2
+        | Dec 31, 2021 | Dec 31, 2020
+        Total revenue | $2,080 | 1,840
+        Noninterest expense | 1,310 | 1,480
+        Alder Trust net income | 575 | 309
+        Alder Trust net income applicable to common stock | 547 | 274
+        Diluted earnings per common share | 1.38 | 0.66
+        Diluted average common shares outstanding | 396.4 | 415.1
+        """,
+        *("2021-10-01 2021-12-31 FY2021 Q4", 2_080e6, 575e6, 1.38),
+    ),
+    "a bank that prints no income to common shares": Layout(
+        """
+        Birchgroup Financial Summary (In millions of dollars, except per share amounts)
+        | 4Q | 3Q | 4Q
+        | 2020 | 2021 | 2021
+        Total revenues, net of interest expense | $1,680 | $1,740 | $1,700
+        Total operating expenses | 1,140 | 1,170 | 1,350
+        Income before income taxes | 540 | 590 | 396
+        Income taxes | 110 | 120 | 77
+        Net income before noncontrolling interests | 430 | 470 | 319
+        Net income attributable to noncontrolling interests | 2 | 2 | 2
+        Birchgroup's net income | $428 | $468 | $317
+        Diluted earnings per share: |
+        Birchgroup's net income | $1.92 | $2.15 | $1.46
+        Preferred dividends | 26 | 26 | 25
+        Average diluted shares | 209.7 | 205.6 | 200.1
+        Balances
+        | December 31, 2020 | December 31, 2021
+        Loans | 67,000 | 66,000
+        """,
+        *("2021-10-01 2021-12-31 FY2021 Q4", 1_700e6, 317e6, 1.46),
+    ),
+    "segments whose statements read like the firm's": Layout(
+        """
+        First Quarter 2022 Earnings Results
+        Consolidated Financial Summary (dollars in millions)
+        | Quarter Ended*2
+        | Mar 31, 2022 | Mar 31, 2021
+        Net revenues |
+        Securities | $760 | $850
+        Wealth | 590 | 600
+        Net revenues | $1,350 | $1,450
+        Non-interest expenses | 900 | 950
+        Net income applicable to Cedar |
+        Securities | $219 | $260
+        Wealth | 127 | 124
+        Net income applicable to Cedar | $346 | $384
+        Wealth Income Statement Information (dollars in millions)
+        | Quarter Ended*2
+        | Mar 31, 2022 | Mar 31, 2021
+        Net revenues | $590 | $600
+        Total non-interest expenses | 433 | 440
+        Income before taxes | 157 | 160
+        Provision for income taxes | 30 | 36
+        Net income applicable to Cedar | $127 | $124
+        """,
+        *("2022-01-01 2022-03-31 FY2022 Q1", 1_350e6, 346e6, None),
+    ),
+    "a slide's words": Layout(
+        "Fourth quarter 2021 results. Net income of $575 million, or $1.38 per diluted share, on revenue of $2,086 "
+        "million. Consolidated results ($ in millions, except per share data) 4Q21 3Q21 4Q20 3Q21 4Q20 2021 2020 "
+        "Net interest income $926 891 936 $35 (10) $3,578 3,996 Noninterest income 1,160 993 913 167 247 4,271 3,431 "
+        "Total revenue 2,086 1,884 1,849 202 237 7,849 7,427 Income tax expense 171 152 57 19 114 558 (116) "
+        "Net income $575 512 309 $63 266 $2,155 338 Diluted earnings per common share $1.38 1.17 0.66 $0.21 0.72 "
+        "$4.95 0.43",
+        *("2021-10-01 2021-12-31 FY2021 Q4", 2_086e6, 575e6, 1.38),
+    ),
+    "a fourth quarter whose headline looks ahead": Layout(
+        """
+        Elm Stores Reports Fiscal 2023 Results and Provides First Quarter Fiscal 2024 Guidance
+        For fiscal 2024, the company expects growth. Its outlook for fiscal 2024 is below.
+        Statements of Income (in millions)
+        | 13 Weeks Ended*2 | 52 Weeks Ended*2
+        | January 27, 2024 | January 28, 2023 | January 27, 2024 | January 28, 2023
+        Net sales | $900 | $800 | $3,400 | $3,100
+        Net income | 90 | 80 | 300 | 280
+        Diluted earnings per share | $0.90 | $0.80 | $3.00 | $2.80
+        """,
+        *("2023-10-29 2024-01-27 FY2023 Q4", 900e6, 90e6, 0.90),
+    ),
     "a scale that is nowhere given": Layout(
         """
         Vague Corp Reports First Quarter 2020 Results

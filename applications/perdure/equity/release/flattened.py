@@ -19,6 +19,12 @@ _LENGTH = (
 )
 _FILLER = r"\b(?:at or|as of and|for|the|fiscal|end(?:ed|ing)|(?:percent )?change)\b|%"
 _HEAD = re.compile(rf"(?:(?:{_UNITS}|{_DAY}|{_YEAR}|{_LENGTH}|{_FILLER}),? ?){{2,60}}", re.IGNORECASE)
+_SHORT_QUARTER = r"\b(?:[1-4]Q|Q[1-4])[ '’]?(?:20)?\d\d\b"
+# As slides have it: "4Q21 3Q21 4Q20", perhaps followed by changes and whole years.
+_SHORT_HEAD = re.compile(
+    rf"(?<!20\d\d )(?<!FY\d\d )(?:{_SHORT_QUARTER} ){{2,12}}"
+    rf"(?:(?:{_YEAR}|{_SHORT_QUARTER}|vs\.?|[$%]|[Cc]hange|QoQ|YoY|Inc ?/ ?\(Dec\)) ){{0,12}}"
+)
 _FIGURE = r"\(?-?(?:\d[\d,]{0,18}(?:\.\d{1,4})?|\.\d{1,4})\)?%?|[—–-]{1,2}%?|N/?M"
 _RUN = re.compile(rf"(?: \$?(?:{_FIGURE})(?= |$)){{1,40}}")
 _SECTION = re.compile(r"(?<=:) |(?<=[a-z)])(?<! and) (?=(?:Basic|Diluted)(?: and [Dd]iluted)?$)")
@@ -29,12 +35,20 @@ def unflattened(blocks: Sequence[Block]) -> list[Block]:
     text = " ".join(line for block in blocks for line in lines_of(block))[:_MOST_CHARACTERS].replace(" | ", " ")
     text = re.sub(r"(?<=[$(]) | (?=(?:\)%?|%)(?: |$))", "", re.sub(r"(?: ?\.){3,}", "", text)).replace("($", "$(")
     heads = [(match, columns) for match in _HEAD.finditer(text) if (columns := _columns(match[0]))]
+    short = [(match, _short_columns(match[0])) for match in _SHORT_HEAD.finditer(text)]
+    # The years that end such a head are no head of their own.
+    if len(short) >= len(heads):
+        heads = short
     if len(heads) > _MOST_HEADS:
         return []
     found: list[Block] = []
     done = 0
     for (head, columns), stop in zip(heads, [*(match.start() for match, _ in heads[1:]), len(text)], strict=False):
-        rows, length = _rows(text[head.end() : stop].rstrip(), len(columns), head[0].lower().count("change"))
+        body = text[head.end() : stop].rstrip()
+        if head.re is _SHORT_HEAD:
+            rows, length = _rows(body, len(columns), 0, leading=True)
+        else:
+            rows, length = _rows(body, len(columns), head[0].lower().count("change"))
         if sum(len(row) > 1 for row in rows) >= _FEWEST_ROWS:
             found += [text[done : head.start()].strip(), *re.findall(_UNITS, head[0], re.IGNORECASE)]
             found.append(Grid([_cells(row) for row in [["", *columns], *rows]]))
@@ -66,8 +80,14 @@ def _columns(head: str) -> list[str]:
     return [f"{lengths[group]} ended {day}" if lengths else day for group, day in zip(groups, dates, strict=True)]
 
 
-def _rows(text: str, width: int, changes: int) -> tuple[list[list[str]], int]:
-    """The rows, and how much of the text they take."""
+def _short_columns(head: str) -> list[str]:
+    """The quarters that open a head. One that is named again heads a change."""
+    quarters = re.findall(_SHORT_QUARTER, re.split("vs|[$%]|[Cc]hange", head)[0])
+    return list(dict.fromkeys(quarters))
+
+
+def _rows(text: str, width: int, changes: int, *, leading: bool = False) -> tuple[list[list[str]], int]:
+    """The rows, and how much of the text they take. With `leading`, amounts beyond the columns are passed over."""
     rows: list[list[str]] = []
     done = 0
     for run in _RUN.finditer(text):
@@ -81,6 +101,9 @@ def _rows(text: str, width: int, changes: int) -> tuple[list[list[str]], int]:
         # A footnote's mark or a dash may end the label, or stand within it.
         if len(amounts) == width + 1 and re.fullmatch(r"\(\d\)", amounts[0]):
             del amounts[0]
+        if leading:
+            # A footnote's number may end the label, and would put every amount in the next column.
+            amounts = [] if re.fullmatch(r"\(?\d\)?", figures[0]) else amounts[:width]
         if len(figures) == 1 < width:
             continue
         *sections, label = _SECTION.split(label)

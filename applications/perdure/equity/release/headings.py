@@ -43,7 +43,8 @@ _ANY_YEAR = re.compile(rf"(?<![\d,.])({_YEAR})(?!\d)|\bfy ?'?(\d\d)\b")
 _HARMLESS = re.compile(
     rf"\b(?:{MONTH}|for|the|of|at|as|and|or|on|this|last|calendar|note|end(?:ed|ing)?|periods?|fiscal|fy|years?|(?:un)?audited|gaap|u\.?s|reported|"
     r"actuals?|consolidated|total|company|amounts?|results?|basis|successor|current|prior|restated|revised|recast|in|"
-    r"dollars|usd|thousands|millions|except|per share|data|preliminary|not reviewed|\w{3,6}day|to|date|[a-z])\b"
+    r"dollars|usd|thousands|millions|except|per share|data|preliminary|not reviewed|trends?|comparisons?|"
+    r"\w{3,6}day|to|date|[a-z])\b"
 )
 QUARTER_DAYS = range(77, 121)
 _DAYS = {"month": 30.4, "mo": 30.4, "week": 7, "wk": 7, "day": 1, "quarter": 91.2}

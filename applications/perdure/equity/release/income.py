@@ -29,6 +29,10 @@ _SENIOR = re.compile(
 )
 _NOT_A_TOTAL = re.compile(r"preferred|participating|margin|percent|general partner|predecessor|before|prior to")
 _LIMITED_PARTNERS = re.compile(rf"(?:limited partner|common unitholder)s?'? interests? in net {EARNED}")
+_NAMED_TO_COMMON = re.compile(
+    rf"(?P<name>(?:[\w.']+ ){{0,4}}[\w.']+) net {EARNED}(?: {EARNED})? (?:applicable|available|attributable) to common .*"
+)
+_NOT_A_NAME = r"\b(?:less|add|plus|basic|diluted|gaap|total|consolidated|reported|operating|cash|tangible|to|of|on)\b"
 _UNEXPLAINED = 0.05
 
 
@@ -40,6 +44,7 @@ class Income(NamedTuple):
 
 
 def income_in(lines: Sequence[Entry]) -> Income:
+    lines = _without_name(lines)
     plain, owned, minorities = _sorted(lines, _NET)
     if not (plain or owned):
         plain, owned, minorities = _sorted(lines, _BARE)
@@ -71,6 +76,20 @@ def income_in(lines: Sequence[Entry]) -> Income:
     return Income(found[:1], common + parent + plain + found[:1] + partners)
 
 
+def _without_name(lines: Sequence[Entry]) -> Sequence[Entry]:
+    """Read "Alder net income" as the parent's, where the table goes on to Alder's net income to common shares."""
+    names = [match["name"] for entry in lines if (match := _NAMED_TO_COMMON.fullmatch(entry.label))]
+    if not names or re.search(_NOT_A_NAME, names[0]):
+        return lines
+    renamed = []
+    for entry in lines:
+        label = entry.label.removeprefix(f"{names[0]} ")
+        if label != entry.label and not _COMMON.search(label):
+            label += " attributable to the company"
+        renamed.append(entry._replace(label=label))
+    return renamed
+
+
 def _is_taken_out(whole: Entry, owned: list[Entry]) -> bool:
     """Whatever it is called, a lesser share that leaves the next line is a minority's."""
     if len(owned) < 2 or _COMMON.search(owned[0].label) or _SENIOR.search(owned[0].label):
@@ -90,7 +109,7 @@ def _sorted(lines: Sequence[Entry], pattern: re.Pattern[str]) -> tuple[list[Entr
     plain: list[Entry] = []
     owned: list[Entry] = []
     minorities: list[Entry] = []
-    has_preferred = any(map(_is_preferred_dividend, lines))
+    has_preferred = any(map(is_preferred_dividend, lines))
     is_listed = False
     for entry in lines:
         label, match = entry.label, pattern.fullmatch(entry.label)
@@ -127,7 +146,7 @@ def _after(lines: Sequence[Entry], minorities: list[Entry]) -> list[Entry]:
     # The owners' shares may be listed first, and their sum last.
     if _OWNERS.search(whole.label) and not _MINORITY.search(whole.label) and not _OWNERS.search(left.label):
         return []
-    if _COMMON.search(left.label) and any(_is_preferred_dividend(entry) for entry in lines[max(first - 3, 0) : first]):
+    if _COMMON.search(left.label) and any(is_preferred_dividend(entry) for entry in lines[max(first - 3, 0) : first]):
         return []
     taken = abs(sum((entry.value for entry in lines[first : last + 1]), Decimal()))
     explained = abs(abs(whole.value - left.value) - taken) <= abs(whole.value) / 500
@@ -135,7 +154,7 @@ def _after(lines: Sequence[Entry], minorities: list[Entry]) -> list[Entry]:
     return [left] if is_total and (explained or _PLAIN.fullmatch(_NET.sub(r"\g<rest>", left.label))) else []
 
 
-def _is_preferred_dividend(entry: Entry) -> bool:
+def is_preferred_dividend(entry: Entry) -> bool:
     return bool(entry.value and re.search("preferred.*dividend|dividend.*preferred", entry.label))
 
 

@@ -17,6 +17,16 @@ _YEAR_AFTER = re.compile(
     r"(?: its)? ?(?:(?:fiscal(?: year)?|fy) ?'?(\d{4}|\d\d)|(20\d\d))\b"
 )
 _YEAR_BEFORE = re.compile(r"(?:(?:fiscal(?: year)?|fy) ?'?(\d{4}|\d\d)|(20\d\d))(?:'s)?(?: fiscal)? ?$")
+_FISCAL_YEAR = re.compile(r"(?:fiscal(?: year)?|full[ -]year) (20\d\d)")
+_PERIOD_WORDS = r"(?:[ ,-]+(?:the|its|of|and|for|in|full|fiscal|year|first|second|third|fourth|quarter|20\d\d))*"
+_ASIDE_BEFORE = re.compile(
+    rf"\b(?:outlook|guidance|expects?|provides|issues|introduces|initiates|compared (?:to|with)|versus|vs\.?|than|from)"
+    rf"{_PERIOD_WORDS} $"
+)
+_ASIDE_AFTER = re.compile(
+    r"(?:[ ,-]+(?:of|and|full|fiscal|year|financial|20\d\d))*[ ,]+"
+    r"(?:outlook|guidance|(?:the company|we) (?:expects?|anticipates?))"
+)
 _OPENING = 6000
 CLOSING_SLACK = 6
 """Days by which a quarter of whole weeks may close before or after the end of the month that it is named for."""
@@ -31,6 +41,7 @@ class Quarter:
         self._days = {end for sheet in sheets for each in sheet.columns if (end := each.end) and not each.lacks_day}
         columns = [column for sheet in statements for column in sheet.columns if not column.qualified]
         self._columns = columns
+        self._labels = {line.label for sheet in statements for line in sheet.lines}
         quarters = [column for column in columns if column.is_quarter and column.year]
         undated = [(column.year or 0, column.quarter or 0) for column in quarters if not column.month_day]
         self._named = max(undated, default=None)
@@ -67,7 +78,9 @@ class Quarter:
         if not number or "fiscal" in self._text[:_OPENING]:
             return None
         end = date(year + number // 4, number % 4 * 3 + 1, 1) - DAY
-        return end if end in dates_in(self._text[: 5 * _OPENING]) else None
+        # A bank files by the calendar's quarters with its regulator, and says so when its own year differs.
+        is_bank = "net interest income" in self._labels and "fiscal" not in self._text
+        return end if is_bank or end in dates_in(self._text[: 5 * _OPENING]) else None
 
     def column(self, sheet: Sheet, *, years_back: int = 0) -> int | None:
         def matches(column: Heading) -> bool:
@@ -133,10 +146,14 @@ class Quarter:
     def label(self, heading: Heading) -> str:
         """As in "FY2025 Q1", or the closing date where the release does not say."""
         assert self.end
-        mentions = [(match, quarter_in(match)) for match in QUARTER.finditer(self._text[: 5 * _OPENING])]
+        opening = self._text[: 5 * _OPENING]
+        mentions = [(match, quarter_in(match)) for match in QUARTER.finditer(opening) if not self._is_aside(match)]
         longer = {round(column.days / 91.3) for column in self._columns if column.days and column.end == self.end}
-        number = heading.quarter or min(longer & {2, 3}, default=None) or (mentions[0][1] if mentions else None)
-        number = number or (4 if 4 in longer else self._since_year_end())
+        number = heading.quarter or min(longer & {2, 3}, default=None)
+        # Twelve months beside a first quarter are trailing ones, and its balance sheet looks back a quarter.
+        if not number and 4 in longer and (self._since_year_end() != 1 or any(said == 4 for _, said in mentions[:2])):
+            number = 1 if self._since_year_end() is None and [said for _, said in mentions[:2]] == [1, 1] else 4
+        number = number or (mentions[0][1] if mentions else self._since_year_end())
         if number is None:
             return f"Quarter to {self.closing(heading)}"
         closing = self.end + timedelta(days=(4 - number) * 91 - 15)
@@ -144,11 +161,15 @@ class Quarter:
         possible = {closing.year, closing.year - (closing.month <= 3)}
         named = [self._year_beside(match) for match, said in mentions if said == number]
         named = [*named, heading.year if heading.quarter and not heading.month_day else None]
-        named += [
-            year for year, _ in Counter(map(int, re.findall(r"fiscal (?:year )?(20\d\d)", self._text))).most_common()
-        ]
+        fiscal = Counter(int(match[1]) for match in _FISCAL_YEAR.finditer(self._text) if not self._is_aside(match))
+        named += [year for year, _ in fiscal.most_common()]
         year = closing.year if len(possible) == 1 else next((year for year in named if year in possible), None)
         return f"FY{year} Q{number}" if year else f"Quarter to {self.closing(heading)}"
+
+    def _is_aside(self, match: re.Match[str]) -> bool:
+        """Whether a period is named as a forecast's or as the base of a comparison."""
+        before = self._text[max(match.start() - 60, 0) : match.start()]
+        return bool(_ASIDE_BEFORE.search(before) or _ASIDE_AFTER.match(self._text, match.end()))
 
     def _since_year_end(self) -> int | None:
         """A balance sheet sets the quarter's end beside the last year's."""

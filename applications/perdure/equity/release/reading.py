@@ -11,7 +11,7 @@ from perdure.equity.edgar.transport import gunzipped
 from perdure.equity.figures.figure import Figure, unit_of
 from perdure.equity.release.captions import SCALES, Narrative, currency_of, stated_scale
 from perdure.equity.release.document import MAX_BYTES, Block, parse_document, prose_of
-from perdure.equity.release.entry import Entry
+from perdure.equity.release.entry import EARNED, Entry
 from perdure.equity.release.flattened import unflattened
 from perdure.equity.release.quarter import Quarter
 from perdure.equity.release.sheets import Sheet, sheets_of
@@ -30,6 +30,7 @@ _SUPPORTING = (
 )
 _WHOLE_SHARES = 5_000_000
 _MOST_LINES = 6
+_MOST_STATEMENTS = 40
 _TITLE = re.compile(
     r"statements? of (?:\w+ ){0,2}\(?(?:income|operations|earnings|loss)|(?:income|earnings) statements?"
     r"|consolidated (?:results of operations|operating statements?)"
@@ -139,10 +140,11 @@ def _from_tables(blocks: list[Block]) -> Release | None:
         if (column := quarter.column(sheet)) is not None
     ]
     tables.sort(key=lambda table: (-table.rank, bool(re.search("highlights|summary", table.sheet.caption))))
+    narrative = Narrative(prose)
+    tables = _without_segments(tables, narrative)
     main = next((table for table in tables if table.statement.earned), None)
     if main is None or quarter.end is None or not _is_trusted(main, tables):
         return None
-    narrative = Narrative(prose)
     scale = _scale(main, narrative, sheets)
     found = _earnings(main, tables, scale, narrative)
     if not found.keys() & {"net_income", "eps_diluted"} or _is_misplaced(main, scale or 1, narrative):
@@ -167,6 +169,40 @@ def _from_tables(blocks: list[Block]) -> Release | None:
     )
 
 
+def _without_segments(tables: list[_Table], narrative: Narrative) -> list[_Table]:
+    """A segment's statement reads like the company's, but has no EPS, and its income is a part of another's."""
+    earning = [table for table in tables if table.statement.earned][:_MOST_STATEMENTS]
+    incomes = {table.statement.earned[0].value for table in earning}
+    if len(incomes) < 2:
+        return tables
+    bare = [table for table in earning if not table.statement.eps()]
+    checked = [table for table in earning if _gives_eps(table, tables, narrative)]
+    if checked:
+        parts = [table for table in bare if table not in checked]
+    else:
+        parts = [table for table in bare if any(_lists(other, table) for other in earning)]
+        titled = [table for table in bare if _TITLE.search(table.sheet.caption)]
+        if len({table.statement.earned[0].value for table in titled}) > 1:
+            parts += [table for table in titled if "consolidated" not in table.sheet.caption]
+    # A statement of cash flows begins with income before minorities, and is still needed.
+    return [table for table in tables if table not in parts or table.statement.operating_cash_flow()]
+
+
+def _gives_eps(table: _Table, tables: list[_Table], narrative: Narrative) -> bool:
+    """Whether EPS times a count of shares comes to the table's income."""
+    return any(other.statement.shares() for other in tables) and _eps(table, tables, narrative)[0] is not None
+
+
+def _lists(whole: _Table, part: _Table) -> bool:
+    """Whether one table has the other's income among the lines under a heading of net income."""
+    income = part.statement.earned[0].value
+    return income not in _incomes(whole) and any(
+        line.values.get(whole.column) == income and re.match(f"net {EARNED}", line.section[-1])
+        for line in whole.sheet.lines
+        if line.section
+    )
+
+
 def _is_trusted(main: _Table, tables: list[_Table]) -> bool:
     """A summary may stand in for the income statement, unless it may be adjusted or another as good differs from it."""
     incomes = {
@@ -179,7 +215,8 @@ def _is_trusted(main: _Table, tables: list[_Table]) -> bool:
     # Beside a statement whose own net income could not be found, a summary's may well be the adjusted one.
     beside = any(_TITLE.search(table.sheet.caption) and table.rank > main.rank for table in tables)
     is_gaap = not (beside or _NOT_WHOLE.search(main.sheet.caption)) or "gaap" in main.statement.earned[0].label
-    return main.rank >= 2 - bool(main.statement.eps()) and is_gaap and len(incomes) < 2
+    is_whole = bool(main.statement.eps()) or "consolidated" in main.sheet.caption
+    return main.rank >= 2 - is_whole and is_gaap and len(incomes) < 2
 
 
 def _is_misplaced(main: _Table, scale: int, narrative: Narrative) -> bool:
@@ -238,6 +275,7 @@ def _earnings(main: _Table, tables: list[_Table], scale: int | None, narrative: 
         found["eps_diluted"] = eps
     if scale is None:
         return found
+    is_consistent = is_consistent or (bool(statement.eps()) and statement.foots())
     if income and (is_consistent or narrative.says(income[0].value * scale)):
         found["net_income"] = main.read(income, scale)
     if (revenue := statement.revenue()) and sum(entry.value for entry in revenue) > 0:
@@ -257,6 +295,10 @@ def _eps(main: _Table, tables: list[_Table], narrative: Narrative) -> tuple[Read
     counts = [entry.value for table in (source, main) for entry in table.statement.shares()]
     counts = counts or [entry.value for table in usable for entry in table.statement.shares()]
     incomes = [entry.at(main.column) or Decimal(0) for entry in main.statement.earned]
+    # Not every statement prints what is left for the common shares.
+    alike = [table for table in usable if table is source or _incomes(table) & _incomes(main)]
+    dividends = [entry for table in alike for entry in table.statement.preferred_dividends()]
+    incomes += [incomes[0] - abs(entry.value) for entry in dividends[:_MOST_LINES]]
     candidates = {entry.at(source.column) or Decimal(0): entry for entry in reversed(source.statement.eps())}
 
     def fitting(tolerance: float) -> list[Decimal]:
@@ -280,6 +322,10 @@ def _eps(main: _Table, tables: list[_Table], narrative: Narrative) -> tuple[Read
     return (source.read([candidates[passed[0]]]), True) if passed else (None, not counts)
 
 
+def _incomes(table: _Table) -> set[Decimal]:
+    return {entry.value for entry in table.statement.earned}
+
+
 def _goes_with(table: _Table, main: _Table) -> bool:
     """A summary may give its per-share lines in a table of their own, under the same headings."""
     is_plain = not (_NOT_WHOLE.search(table.sheet.caption) or table.statement.has_adjustments or table.statement.earned)
@@ -301,7 +347,7 @@ def _cash_flow(tables: Sequence[_Table], main: _Table, scale: int | None) -> dic
     found = []
     for table in tables:
         entry, stated = table.statement.operating_cash_flow(), stated_scale(table.sheet.caption)
-        same = {each.value for each in table.statement.earned} & {each.value for each in main.statement.earned}
+        same = _incomes(table) & _incomes(main)
         if entry and "segment" not in table.sheet.caption and (unit := scale if same else stated):
             found.append((unit * 10.0 ** int(entry.value.as_tuple().exponent), unit, table, entry))
     if not found:

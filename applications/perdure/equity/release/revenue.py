@@ -10,7 +10,8 @@ from perdure.equity.release.entry import EARNED, Entry, is_adjusted
 _SALES = re.compile(
     r"(?:gaap |consolidated )?(?:total )?(?:consolidated |company )?(?:net )?(?:operating )?"
     r"(?:revenues?|sales|sales and (?:other |service )?(?:operating )?revenues?|sales to customers)"
-    r"(?: \(?net\)?| \(?gaap\)?| \(?net of interest expense\)?| from operations| and other(?: income| revenues?)?)?"
+    r"(?: \(?net\)?| \(?(?:gaap|(?:as )?reported)\)?| \(?net of interest expense\)?"
+    r"| from operations| and other(?: income| revenues?)?)?"
 )
 _GROSS = re.compile(r"gross revenues?")
 _BOTTOM = re.compile(rf"^net {EARNED}(?! on| from)")

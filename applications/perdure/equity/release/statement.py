@@ -1,12 +1,13 @@
 """Which line of a table is which figure, and whether its revenue shows its columns to be quarters."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from itertools import pairwise
 
 from perdure.equity.release.entry import EARNED, PER_SHARE, Entry, entries_of, is_adjusted, without_owner
 from perdure.equity.release.headings import QUARTER_DAYS
-from perdure.equity.release.income import PART, income_in
+from perdure.equity.release.income import PART, income_in, is_preferred_dividend
 from perdure.equity.release.revenue import revenue_in
 from perdure.equity.release.sheets import Line, Sheet
 
@@ -37,6 +38,8 @@ _SPENDING = re.compile(
     r"(?:purchases? of|payments for(?: acquisition of)?|additions to|expenditures for) property.*|capital expenditures"
 )
 
+_BY_SEGMENT = re.compile(rf"(?:total )?(?:net {EARNED}|{EARNED} before)")
+
 _FEWEST = 4
 _STEADY = 2
 
@@ -45,14 +48,14 @@ class Statement:
     """The figures in one column of one table."""
 
     def __init__(self, lines: Sequence[Line], column: int) -> None:
-        self._all = entries_of(lines, column)
+        self._all = entries_of(list(_without_parts(lines, column)), column)
         self._whole = [
             entry
             for entry in self._all
             if not (
                 entry.is_per_share
                 or is_adjusted(entry.label)
-                or re.match("non ?gaap|adjusted|pro ?forma", entry.heading)
+                or re.match("non ?gaap|adjusted|pro ?forma|managed basis", entry.heading)
             )
         ]
         self.has_adjustments = any(re.search(r"non ?gaap|adjusted|\bffo\b", entry.label) for entry in self._all)
@@ -85,7 +88,20 @@ class Statement:
         return None
 
     def revenue(self) -> list[Entry]:
-        return revenue_in(self._all, self.other("net_interest_income"), self.other("noninterest_income"))
+        reported = [entry for entry in self._all if not _is_managed(entry)]
+        return revenue_in(reported, self.other("net_interest_income"), self.other("noninterest_income"))
+
+    def preferred_dividends(self) -> list[Entry]:
+        return [entry for entry in self._whole if is_preferred_dividend(entry)]
+
+    def foots(self) -> bool:
+        """Whether pre-tax income less tax is one of the lines of the table, and net income is no more than that."""
+        pretax, tax = self.other("pretax_income"), self.other("income_tax")
+        if not (pretax and tax and self.net_income):
+            return False
+        after_tax = pretax.value - tax.value
+        is_printed = any(entry.value == after_tax for entry in self._whole)
+        return is_printed and abs(after_tax - self.net_income[0].value) <= abs(after_tax) / 5
 
     def eps(self) -> list[Entry]:
         """The lines that may be diluted EPS, of the best kind that the table has."""
@@ -138,6 +154,30 @@ class Statement:
 
     def capital_spending(self) -> Entry | None:
         return next((entry for entry in self._whole if _SPENDING.fullmatch(entry.label)), None)
+
+
+def _is_managed(entry: Entry) -> bool:
+    """Banks repeat their revenue with tax-exempt interest grossed up."""
+    if entry.heading.startswith("managed basis"):
+        return True
+    return bool(re.search(r"revenues?\b.*\b(?:managed|fte|te|tax(?:able)? equivalent)\b", entry.label))
+
+
+def _without_parts(lines: Sequence[Line], column: int) -> Iterator[Line]:
+    """Drop the segments that stand between a heading and a total of the same name, if they add up to it."""
+    parts: list[Line] = []
+    for line in lines:
+        if line.opens:
+            yield from parts
+            parts = []
+        is_total = bool(line.section) and line.label.removeprefix("total ") == line.section[-1]
+        amounts = [part.values.get(column, Decimal()) for part in parts]
+        if is_total and _BY_SEGMENT.match(line.label) and len(parts) > 1 and sum(amounts) == line.values.get(column):
+            parts = []
+            yield line
+        else:
+            parts.append(line)
+    yield from parts
 
 
 def with_lengths(sheet: Sheet) -> Sheet:
