@@ -9,6 +9,12 @@ NAMES = {
     "noninterest_expense": "non-interest expense",
     "pretax_income": "pre-tax income",
     "premiums": "premiums earned",
+    "cash_and_investments": "cash with short-term investments",
+    "long_term_securities": "long-term marketable securities",
+    "debt_current": "debt due within a year",
+    "impairment": "impairment charges",
+    "restructuring": "restructuring charges",
+    "share_issues": "proceeds of share issues",
     "equity": "shareholders' equity",
 }
 

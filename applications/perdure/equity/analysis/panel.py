@@ -58,10 +58,21 @@ class Panel:
         self.latest = accounts.latest
         self.quarterly = self.latest.quarter is not None
         self._periods = accounts.earlier + accounts.periods
-        self._figures = {figure.key: figure for figure in accounts.figures}
+        self._figures = {figure.key: figure for figure in (*accounts.to_date, *accounts.figures)}
 
     def figure(self, metric: str, period: Period | None) -> Figure | None:
         return self._figures.get(f"{metric}:{period.label}") if period else None
+
+    def to_date(self, metric: str) -> Figure | None:
+        """For the fiscal year up to the end of the latest quarter, if that is not its first."""
+        return next((figure for figure in self.accounts.to_date if figure.metric == metric), None)
+
+    def to_date_on_year(self, metric: str) -> Pair | None:
+        now = self.to_date(metric)
+        then = next((figure for figure in self.accounts.to_date_before if figure.metric == metric), None)
+        if not (now and then and self.comparable(metric, (now, then))):
+            return None
+        return Pair(on_latest_basis(now), on_latest_basis(then))
 
     def cited(self, key: str) -> Figure:
         return self._figures[key]

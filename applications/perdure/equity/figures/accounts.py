@@ -40,6 +40,10 @@ class Accounts(Frozen):
     revisions: tuple[Revision, ...]
     quarter_withheld: bool
     """The company reports quarters, but the latest cannot be had, so years are shown."""
+    to_date: tuple[Figure, ...] = ()
+    """The fiscal year up to the end of the latest quarter, if that is not its first."""
+    to_date_before: tuple[Figure, ...] = ()
+    """The same part of the year before."""
 
     @property
     def latest(self) -> Period:
@@ -64,6 +68,7 @@ def recent_accounts(history: History) -> Accounts:
     figures = [figure for period in earlier for figure in history.figures(period) if figure.metric == "revenue"]
     figures += [figure for period in shown for figure in history.figures(period)]
     start = (earlier + shown)[0].start
+    before = next((period for period in periods if 350 <= (end - period.end).days <= _YEAR_DAYS), None)
     return Accounts(
         kind=history.kind,
         currency=history.currency,
@@ -78,7 +83,17 @@ def recent_accounts(history: History) -> Accounts:
         },
         revisions=_revisions(history, shown[0].start),
         quarter_withheld=not quarterly and bool(quarters) and (end - quarters[-1].end).days < 200,
+        to_date=_to_date(history, shown[-1]),
+        to_date_before=_to_date(history, before),
     )
+
+
+def _to_date(history: History, period: Period | None) -> tuple[Figure, ...]:
+    if period is None or period.start == period.year_start:
+        return ()
+    label = period.label.removesuffix(" Q4") if period.quarter == 4 else f"{period.label} to date"
+    whole = Period(start=period.year_start, end=period.end, label=label, year_start=period.year_start)
+    return tuple(figure for figure in history.figures(whole) if figure.terms[0].period_start)
 
 
 def _reported(history: History, periods: Sequence[Period]) -> list[Period]:

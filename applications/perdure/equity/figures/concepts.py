@@ -1,5 +1,6 @@
 """Which XBRL concepts make each metric, under US GAAP and IFRS, best first."""
 
+from itertools import product
 from typing import Literal, NamedTuple
 
 Kind = Literal["general", "bank", "insurer", "reit"]
@@ -43,6 +44,48 @@ _PREFERRED = (
 _PLANT = "PaymentsToAcquirePropertyPlantAndEquipment"
 _WELLS = ("PaymentsToExploreAndDevelopOilAndGasProperties", "PaymentsToAcquireOilAndGasPropertyAndEquipment")
 _PRETAX = "IncomeLossFromContinuingOperationsBeforeIncomeTaxes"
+
+_CASH = "CashAndCashEquivalentsAtCarryingValue"
+_ALL_EQUITY = "StockholdersEquityIncludingPortionAttributableToNoncontrollingInterest"
+_WITH_RESTRICTED = "CashCashEquivalentsRestrictedCashAndRestrictedCashEquivalents"
+_RESTRICTED = (
+    *("RestrictedCashAndCashEquivalents", "RestrictedCash"),
+    *("RestrictedCashAndCashEquivalentsAtCarryingValue", "RestrictedCashCurrent"),
+    *("RestrictedCashAndCashEquivalentsNoncurrent", "RestrictedCashNoncurrent"),
+)
+_WITH_INVESTMENTS = "CashCashEquivalentsAndShortTermInvestments"
+_SHORT_INVESTMENTS = (
+    *("ShortTermInvestments", "MarketableSecuritiesCurrent", "AvailableForSaleSecuritiesDebtSecuritiesCurrent"),
+    *("AvailableForSaleSecuritiesCurrent", "HeldToMaturitySecuritiesCurrent", "OtherShortTermInvestments"),
+    "DebtSecuritiesAvailableForSaleExcludingAccruedInterestCurrent",
+    "DebtSecuritiesHeldToMaturityAmortizedCostAfterAllowanceForCreditLossCurrent",
+)
+_LONG_INVESTMENTS = (
+    *("MarketableSecuritiesNoncurrent", "AvailableForSaleSecuritiesDebtSecuritiesNoncurrent"),
+    *("AvailableForSaleSecuritiesNoncurrent", "HeldToMaturitySecuritiesNoncurrent"),
+    "DebtSecuritiesAvailableForSaleExcludingAccruedInterestNoncurrent",
+)
+# Beside any of these, cash may not be all that a company has to spend. Investments under IFRS are not read.
+ANY_INVESTMENTS = (
+    *(*_SHORT_INVESTMENTS, *_LONG_INVESTMENTS, _WITH_INVESTMENTS, "LongTermInvestments", "MarketableSecurities"),
+    *("AvailableForSaleSecuritiesDebtSecurities", "AvailableForSaleSecurities", "HeldToMaturitySecurities"),
+    *("PaymentsToAcquireShortTermInvestments", "PaymentsToAcquireMarketableSecurities", "PaymentsToAcquireInvestments"),
+    *("PaymentsToAcquireAvailableForSaleSecuritiesDebt", "CashAndCashEquivalents"),
+)
+_STAGES = (
+    ("InventoryFinishedGoodsNetOfReserves", "InventoryWorkInProcessNetOfReserves", "InventoryRawMaterialsNetOfReserves"),
+    ("InventoryFinishedGoods", "InventoryWorkInProcess", "InventoryRawMaterials"),
+)
+_UNFINISHED = (
+    *(stage for stages in _STAGES for stage in stages[1:]),
+    *("InventoryRawMaterialsAndSupplies", "InventoryRawMaterialsAndSuppliesNetOfReserves"),
+)
+_SUPPLIES = "InventoryPartsAndComponentsNetOfReserves"
+_FUELS = ("EnergyRelatedInventory", "InventoryCrudeOilProductsAndMerchandise")
+_CONTINUING_CASH_FLOW = "NetCashProvidedByUsedInOperatingActivitiesContinuingOperations"
+BEFORE_DEPRECIATION = "CostOfGoodsAndServiceExcludingDepreciationDepletionAndAmortization"
+# A statement may have several such lines, and tag only one of them so.
+PARTIAL_COSTS = ("CostOfGoodsAndServicesSold", "CostOfGoodsSold", "CostOfServices", BEFORE_DEPRECIATION)
 
 BANK_REVENUE = (
     Recipe(("RevenuesNetOfInterestExpense",)),
@@ -106,7 +149,13 @@ FLOWS: dict[str, tuple[Recipe, ...]] = {
         Recipe(("SalesRevenueGoodsNet",), unless=("SalesRevenueServicesNet",)),
         Recipe(("SalesRevenueServicesNet",), unless=("SalesRevenueGoodsNet",)),
     ),
-    "cost_of_revenue": _each("CostOfRevenue", "CostOfSales", "CostOfGoodsAndServicesSold"),
+    "cost_of_revenue": (
+        *_each("CostOfRevenue", "CostOfSales", "CostOfGoodsAndServicesSold"),
+        Recipe(("CostOfGoodsSold", "CostOfServices")),
+        Recipe(("CostOfGoodsSold",), unless=("CostOfServices", "SalesRevenueServicesNet")),
+        Recipe(("CostOfServices",), unless=("CostOfGoodsSold", "SalesRevenueGoodsNet")),
+        Recipe((BEFORE_DEPRECIATION,), unless=("CostOfRevenue", "CostOfGoodsAndServicesSold", "CostOfGoodsSold")),
+    ),
     "gross_profit": _each("GrossProfit"),
     "operating_income": _each("OperatingIncomeLoss", "ProfitLossFromOperatingActivities"),
     "pretax_income": _each(
@@ -128,11 +177,21 @@ FLOWS: dict[str, tuple[Recipe, ...]] = {
     "intangible_impairment": _each(
         "ImpairmentOfIntangibleAssetsExcludingGoodwill", "ImpairmentOfIntangibleAssetsIndefinitelivedExcludingGoodwill"
     ),
-    "operating_cash_flow": _each(
-        "NetCashProvidedByUsedInOperatingActivities",
-        "CashFlowsFromUsedInOperatingActivities",
-        "NetCashProvidedByUsedInOperatingActivitiesContinuingOperations",
+    "impairment": _each(
+        *("AssetImpairmentCharges", "GoodwillAndIntangibleAssetImpairment", "ImpairmentOfLongLivedAssetsHeldForUse")
     ),
+    "restructuring": _each("RestructuringCharges"),
+    "operating_cash_flow": (
+        *_each("NetCashProvidedByUsedInOperatingActivities", "CashFlowsFromUsedInOperatingActivities"),
+        Recipe((_CONTINUING_CASH_FLOW, "CashProvidedByUsedInOperatingActivitiesDiscontinuedOperations")),
+        *_each(_CONTINUING_CASH_FLOW, "CashFlowsFromUsedInOperatingActivitiesContinuingOperations"),
+    ),
+    "buybacks": _each("PaymentsForRepurchaseOfCommonStock", "PaymentsToAcquireOrRedeemEntitysShares"),
+    "dividends": _each(
+        *("PaymentsOfDividendsCommonStock", "PaymentsOfDividends", "PaymentsOfOrdinaryDividends"),
+        "DividendsPaidClassifiedAsFinancingActivities",
+    ),
+    "share_issues": _each("ProceedsFromIssuanceOfCommonStock"),
     "capital_spending": (
         # An oil company's plant is a sideline beside its wells.
         *(Recipe((wells, _PLANT)) for wells in _WELLS),
@@ -163,8 +222,24 @@ SHARES = _each(
     "WeightedAverageNumberOfShareOutstandingBasicAndDiluted",
     "WeightedAverageLimitedPartnershipUnitsOutstandingDiluted",
 )
+_ALL_CASH = (
+    *_each(_CASH, "CashAndCashEquivalents"),
+    # The statement of cash flows ends with a total that holds restricted cash, if there is any.
+    *(Recipe((_WITH_RESTRICTED,), (total,), unless=(_CASH,)) for total in _RESTRICTED[:2]),
+    *(
+        Recipe((_WITH_RESTRICTED,), parts, unless=(_CASH, *(name for name in _RESTRICTED if name not in parts)))
+        for parts in (*product(_RESTRICTED[2:4], _RESTRICTED[4:]), *((name,) for name in _RESTRICTED[2:]), ())
+    ),
+    Recipe(("Cash", "CashEquivalentsAtCarryingValue"), unless=(_CASH, _WITH_RESTRICTED)),
+    Recipe(("Cash",), unless=(_CASH, "CashEquivalentsAtCarryingValue")),
+    Recipe((f"{_CASH}IncludingDiscontinuedOperations",), unless=(_CASH,)),
+    Recipe((f"{_WITH_RESTRICTED}IncludingDisposalGroupAndDiscontinuedOperations",), unless=(_CASH, *_RESTRICTED)),
+)
+CASH_WITH_INVESTMENTS = _each(_WITH_INVESTMENTS)
+SHORT_INVESTMENTS = _each(*_SHORT_INVESTMENTS)
 BALANCES: dict[str, tuple[Recipe, ...]] = {
-    "cash": _each("CashAndCashEquivalentsAtCarryingValue", "CashAndCashEquivalents"),
+    "cash": _ALL_CASH,
+    "long_term_securities": _each(*_LONG_INVESTMENTS),
     "receivables": _each(
         "ReceivablesNetCurrent",
         "AccountsReceivableNetCurrent",
@@ -172,12 +247,22 @@ BALANCES: dict[str, tuple[Recipe, ...]] = {
         "CurrentTradeReceivables",
         "TradeAndOtherCurrentReceivables",
     ),
-    "inventory": _each(
-        *("InventoryNet", "Inventories", "RetailRelatedInventoryMerchandise", "InventoryOperativeBuilders"),
-        "InventoryNetOfAllowancesCustomerAdvancesAndProgressBillings",
+    "inventory": (
+        *_each("InventoryNet", "Inventories", "RetailRelatedInventoryMerchandise", "InventoryOperativeBuilders"),
+        *_each("InventoryNetOfAllowancesCustomerAdvancesAndProgressBillings"),
+        Recipe(("FIFOInventoryAmount",), ("InventoryLIFOReserve",), unless=("InventoryNet",)),
+        *(Recipe((fuel, _SUPPLIES), unless=("InventoryNet",)) for fuel in _FUELS),
+        Recipe(("AirlineRelatedInventoryNet",), unless=("InventoryNet",)),
+        Recipe(_STAGES[0], unless=("InventoryNet", "InventoryLIFOReserve", "OtherInventoryNetOfReserves", _SUPPLIES)),
+        # A company that makes nothing itself may tag all that it holds as finished goods.
+        *(Recipe(stages[:1], unless=("InventoryNet", "InventoryLIFOReserve", *_UNFINISHED)) for stages in _STAGES),
     ),
     "deposits": _each("Deposits", "DepositsFromCustomers"),
-    "equity": _each("StockholdersEquity", "EquityAttributableToOwnersOfParent", "PartnersCapital"),
+    "equity": (
+        *_each("StockholdersEquity", "EquityAttributableToOwnersOfParent", "PartnersCapital"),
+        Recipe((_ALL_EQUITY,), ("MinorityInterest",), unless=("StockholdersEquity",)),
+        Recipe((_ALL_EQUITY,), unless=("StockholdersEquity", *_MINORITY_STAKES, *_MINORITIES)),
+    ),
 }
 
 DEBT_COMBINED = ("DebtLongtermAndShorttermCombinedAmount", "DebtAndCapitalLeaseObligations", "Borrowings")
@@ -224,16 +309,34 @@ DEBT_BY_KIND = (
         "LiabilitiesArisingFromFinancingActivities",
     ),
 )
+DEBT_BEFORE_DISCOUNT = "DebtInstrumentCarryingAmount"
+DEBT_NEXT_YEAR = "LongTermDebtMaturitiesRepaymentsOfPrincipalInNextTwelveMonths"
+# Liabilities that are not borrowings. Each line of a balance sheet is tagged with one concept of its group.
+OWED_WITHIN_YEAR = (
+    ("AccountsPayableAndAccruedLiabilitiesCurrent", "AccountsPayableCurrent", "AccountsPayableTradeCurrent"),
+    ("AccruedLiabilitiesCurrent", "AccruedLiabilitiesAndOtherLiabilities"),
+    ("ContractWithCustomerLiabilityCurrent", "DeferredRevenueCurrent"),
+    ("OperatingLeaseLiabilityCurrent",),
+    ("BusinessCombinationContingentConsiderationLiabilityCurrent",),
+)
+OWED_LATER = (
+    ("ContractWithCustomerLiabilityNoncurrent", "DeferredRevenueNoncurrent"),
+    ("OperatingLeaseLiabilityNoncurrent",),
+    ("BusinessCombinationContingentConsiderationLiabilityNoncurrent",),
+    ("DeferredIncomeTaxLiabilitiesNet", "DeferredTaxLiabilitiesNoncurrent"),
+    ("OtherLiabilitiesNoncurrent",),
+)
 DEBT = frozenset(
     (*DEBT_COMBINED, *DEBT_LONG, *DEBT_NONCURRENT, *DEBT_MATURING, *DEBT_SHORT, *DEBT_CURRENT, *DEBT_OTHER)
 ).union(DEBT_OTHER_CURRENT, CONVERTIBLE_NONCURRENT, CONVERTIBLE_CURRENT, *(kinds for kinds, _, _ in DEBT_BY_KIND))
 
 _BANK_ONLY = {"net_interest_income", "noninterest_expense", "credit_provision", "deposits"}
 _TRADING = {"cost_of_revenue", "gross_profit", "capital_spending", "free_cash_flow", "receivables", "inventory"}
+_LIQUIDITY = {"cash_and_investments", "long_term_securities", "debt_current"}
 MEANINGLESS: dict[Kind, set[str]] = {
     "general": _BANK_ONLY | {"premiums"},
-    "bank": _TRADING | {"operating_income", "cash", "debt", "premiums"},
-    "insurer": _TRADING | _BANK_ONLY,
+    "bank": _TRADING | _LIQUIDITY | {"operating_income", "cash", "debt", "premiums"},
+    "insurer": _TRADING | _BANK_ONLY | _LIQUIDITY,
     "reit": _TRADING | _BANK_ONLY | {"premiums"},
 }
 
@@ -248,7 +351,8 @@ SPENDING = concepts_of(FLOWS["capital_spending"]) | {"PaymentsToAcquireEquipment
 ALL = (
     concepts_of(*FLOWS.values(), *BALANCES.values(), BANK_REVENUE, EPS, SHARES, CLAIMS, INTEREST, TO_COMMON, GOODWILL)
     | DEBT.union(SPENDING, DEPRECIATION, ALL_COSTS, *MAKE_REVENUE, [EXCISE])
-    | {*CONTINUING_EPS.add}
+    | {*CONTINUING_EPS.add, DEBT_BEFORE_DISCOUNT, DEBT_NEXT_YEAR, "LiabilitiesCurrent", "AssetsCurrent", *ANY_INVESTMENTS}
+    | {name for group in OWED_WITHIN_YEAR + OWED_LATER for name in group}
     | {name for _, others, total in DEBT_BY_KIND for name in (*others, total)}
     | {*WITHIN_REVENUE, "Assets", "RealEstateInvestmentPropertyNet", "InvestmentProperty", "InsuranceRevenue"}
 )

@@ -1,15 +1,46 @@
 """Total borrowings from one balance sheet, counting nothing twice."""
 
+from functools import partial
+
 from perdure.equity.edgar.facts import Fact
 from perdure.equity.figures import concepts
-from perdure.equity.figures.series import Statement
+from perdure.equity.figures.figure import Term
+from perdure.equity.figures.series import Statement, term_of
 
 _FOOTING = 0.002
+_CURRENT = {*concepts.DEBT_CURRENT, *concepts.DEBT_MATURING, *concepts.DEBT_SHORT, *concepts.CONVERTIBLE_CURRENT} | {
+    *("CurrentPortionOfLongtermBorrowings", "ShorttermBorrowings")
+}
 
 
 def debt_parts(statement: Statement) -> list[Fact]:
     """Return the facts that add up to the company's debt, or none if the tags leave room for doubt."""
     return _by_maturity(statement) or _by_kind(statement)
+
+
+def due_within_year(parts: list[Fact], statement: Statement) -> tuple[Term, ...]:
+    """The current part of the debt that `parts` add up to, or nothing if the tags do not settle it."""
+    if due := [fact for fact in parts if fact.concept in _CURRENT]:
+        # Beside a total of long-term debt, or debt by kind, more may be due than these.
+        undivided = any(fact.concept in (*concepts.DEBT_LONG, *concepts.DEBT_OTHER) for fact in parts)
+        return () if undivided else tuple(map(term_of, due))
+    if len(parts) != 1 or parts[0].concept in concepts.DEBT_NONCURRENT:
+        return ()
+    if current := _first(statement, concepts.DEBT_CURRENT):
+        return (term_of(current),) if 0 < current.value <= parts[0].value else ()
+    later = _first(statement, concepts.DEBT_NONCURRENT)
+    return (term_of(parts[0]), term_of(later, -1)) if later and later.value < parts[0].value else ()
+
+
+def without_debt(statement: Statement) -> tuple[Term, ...]:
+    """Total liabilities less each that is no borrowing, where that leaves nothing. A company with no debt tags none."""
+    total, owed = statement.get("Liabilities"), _lines(statement, concepts.OWED_WITHIN_YEAR + concepts.OWED_LATER)
+    if not (total and owed and total.value == _sum(owed)):
+        return ()
+    # Borrowings may hide among other liabilities.
+    if any(fact.concept.startswith("Other") and fact.value > 0.05 * total.value for fact in owed):
+        return ()
+    return (term_of(total), *(term_of(fact, -1) for fact in owed))
 
 
 def _by_kind(statement: Statement) -> list[Fact]:
@@ -24,9 +55,7 @@ def _by_kind(statement: Statement) -> list[Fact]:
 
 
 def _by_maturity(statement: Statement) -> list[Fact]:
-    def first(names: tuple[str, ...]) -> Fact | None:
-        return next((statement[name] for name in names if name in statement), None)
-
+    first = partial(_first, statement)
     combined, whole, noncurrent = map(first, (concepts.DEBT_COMBINED, concepts.DEBT_LONG, concepts.DEBT_NONCURRENT))
     current, maturing, short = map(first, (concepts.DEBT_CURRENT, concepts.DEBT_MATURING, concepts.DEBT_SHORT))
     convertible = _present(first(concepts.CONVERTIBLE_NONCURRENT), first(concepts.CONVERTIBLE_CURRENT))
@@ -45,6 +74,8 @@ def _by_maturity(statement: Statement) -> list[Fact]:
         parts = [combined]
     elif noncurrent and current and current.value >= (maturing.value if maturing else 0):
         parts = _present(noncurrent, current)
+    elif noncurrent and whole and maturing and maturing.value and whole.value == noncurrent.value:
+        parts = _beside_equal_totals(statement, noncurrent, maturing, shorts)
     elif noncurrent and (maturing or not whole or _explains(whole, noncurrent, short)):
         # A short-term amount just under the maturing one may be the same line without its leases.
         near = maturing and short and 0.94 * maturing.value < short.value < maturing.value
@@ -56,6 +87,8 @@ def _by_maturity(statement: Statement) -> list[Fact]:
         # Some filers mean only the non-current part by LongTermDebt, so beside a current part it could be either.
         doubtful = whole.concept == "LongTermDebt" and not noncurrent and bool(_present(current, maturing))
         parts = [] if doubtful else _present(whole, *shorts) or [whole]
+    elif (current or maturing) and _has_nothing_later(statement, _sum(_present(current or maturing))):
+        parts = _present(current) or _present(maturing, *shorts)
     else:
         parts = [] if other or current or maturing or short else convertible
     if noncurrent and not any(statement[name].value for name in concepts.DEBT if name in statement):
@@ -63,6 +96,42 @@ def _by_maturity(statement: Statement) -> list[Fact]:
     # A total below one of its own kinds of borrowing has missed something.
     largest = max([other, *(fact.value for fact in _present(whole, *convertible))])
     return parts if _sum(parts) >= 0.9 * largest and (parts == [combined] or _covers(parts, statement)) else []
+
+
+def _beside_equal_totals(statement: Statement, noncurrent: Fact, maturing: Fact, shorts: list[Fact]) -> list[Fact]:
+    """Long-term debt equals its non-current part, and yet some of it matures.
+
+    Either the company means only that part by the total, or it will refinance what matures and shows it as long-term,
+    with its commercial paper. The schedule of repayments or the amount before discounts tells which.
+    """
+    next_year, gross = statement.get(concepts.DEBT_NEXT_YEAR), statement.get(concepts.DEBT_BEFORE_DISCOUNT)
+    if next_year and not next_year.value:
+        return _present(noncurrent, *(fact for fact in shorts if fact.concept != "CommercialPaper"))
+    is_apart = gross.value >= noncurrent.value + maturing.value if gross else next_year is not None
+    return _present(noncurrent, maturing, *shorts) if is_apart or _has_room(statement, maturing) else []
+
+
+def _has_room(statement: Statement, maturing: Fact) -> bool:
+    """Whether maturing debt is what current liabilities lack, once the other lines are counted."""
+    total = statement.get("LiabilitiesCurrent")
+    rest = total.value - _sum(_lines(statement, concepts.OWED_WITHIN_YEAR)) if total else 0
+    return maturing.value <= rest <= 1.5 * maturing.value
+
+
+def _has_nothing_later(statement: Statement, due: float) -> bool:
+    """Whether non-current liabilities leave no room for more debt, as when a default has made all of it current."""
+    total, current = statement.get("Liabilities"), statement.get("LiabilitiesCurrent")
+    if not (total and current):
+        return False
+    return abs(total.value - current.value - _sum(_lines(statement, concepts.OWED_LATER))) <= _FOOTING * due
+
+
+def _first(statement: Statement, names: tuple[str, ...]) -> Fact | None:
+    return next((statement[name] for name in names if name in statement), None)
+
+
+def _lines(statement: Statement, groups: tuple[tuple[str, ...], ...]) -> list[Fact]:
+    return _present(*(_first(statement, names) for names in groups))
 
 
 def _covers(parts: list[Fact], statement: Statement) -> bool:

@@ -28,6 +28,8 @@ class Figure(Frozen):
     unit: str
     source: str
     formula: str | None = None
+    segment: str | None = None
+    """The filing's own label for a part of the company, or None for the whole."""
     estimate: bool = False
     filed: date | None = None
     """When the company last stood by the value, which decides what it can be compared with."""

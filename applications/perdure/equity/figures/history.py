@@ -1,6 +1,6 @@
 """Every figure of a company, by fiscal quarter and year, as known on a day."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any
 
@@ -9,7 +9,7 @@ from perdure.equity.edgar.facts import Fact, known_on
 from perdure.equity.edgar.source import Edgar
 from perdure.equity.figures import concepts, screens
 from perdure.equity.figures.calendar import DAY, Period, Span
-from perdure.equity.figures.debt import debt_parts
+from perdure.equity.figures.debt import debt_parts, due_within_year, without_debt
 from perdure.equity.figures.figure import Figure, StatedEps, Term, formula_of, negated, total_of
 from perdure.equity.figures.ledger import Ledger
 from perdure.equity.figures.per_share import PerShare
@@ -19,9 +19,17 @@ from perdure.plugin import NotFoundError
 
 __all__ = ["Figure", "History", "company_figures"]
 
-_CHARGES = {"goodwill_impairment", "intangible_impairment"}
-_NEVER_NEGATIVE = _CHARGES | {"revenue", "cost_of_revenue", "capital_spending", "noninterest_expense"}
-_SCREENS = {"net_income": screens.parents_income, "capital_spending": screens.main_spending}
+_CHARGES = {"goodwill_impairment", "intangible_impairment", "impairment", "restructuring"}
+_PAYMENTS = {"buybacks", "dividends", "share_issues"}
+_NEVER_NEGATIVE = _CHARGES | _PAYMENTS | {"revenue", "cost_of_revenue", "capital_spending", "noninterest_expense"}
+_SCREENS = {
+    "net_income": screens.parents_income,
+    "capital_spending": screens.main_spending,
+    "goodwill_impairment": screens.own_charge,
+    "intangible_impairment": screens.own_charge,
+    "impairment": screens.whole_charge,
+    "cash": screens.plain_cash,
+}
 _MOST_INTEREST = 0.3
 
 
@@ -54,13 +62,17 @@ class History:
             if metric not in self._skip and metric not in self.flows:
                 self.flows[metric] = ledger.flow(recipes, tests.get(metric))
                 # The notes tag one asset's charge like the whole, which is no recast.
-                if metric in _CHARGES:
+                if metric in _CHARGES | _PAYMENTS:
                     self.flows[metric].breaks = ledger.revenue.breaks
                 else:
                     self.flows[metric].find_breaks(ledger.matters)
         self._balances = {
-            metric: ledger.balance(recipes) for metric, recipes in concepts.BALANCES.items() if metric not in self._skip
+            metric: ledger.balance(recipes, _SCREENS.get(metric))
+            for metric, recipes in concepts.BALANCES.items()
+            if metric not in self._skip
         }
+        self._with_investments = ledger.balance(concepts.CASH_WITH_INVESTMENTS)
+        self._investments = ledger.balance(concepts.SHORT_INVESTMENTS, screens.all_investments)
         self._claims, self._interest = ledger.flow(concepts.CLAIMS), ledger.flow(concepts.INTEREST)
         self._goodwill = ledger.balance(concepts.GOODWILL)
         self._per_share = PerShare(ledger, self.flows["net_income"], self._figure)
@@ -77,11 +89,35 @@ class History:
         if (cash := flows["operating_cash_flow"]) and (spending := flows.get("capital_spending")):
             flows["free_cash_flow"] = self._difference("free_cash_flow", period, cash, spending)
         per_share = self._per_share.figures(period, flows["net_income"], self.stated_eps)
-        found = [*flows.values(), *per_share, self._debt(period)]
+        found = [*flows.values(), *per_share, *self._debt(period)]
         for metric, series in self._balances.items():
             if reading := series.latest(Span(period.end, period.end)):
                 found.append(self._figure(metric, period, reading.terms, reading.filed))
+        found.append(self._cash_and_investments(period))
         return [figure for figure in found if figure]
+
+    def _cash_and_investments(self, period: Period) -> Figure | None:
+        """Cash alone stands for it only in a filing that shows no sign of investments."""
+        if "cash_and_investments" in self._skip:
+            return None
+        day = Span(period.end, period.end)
+        cash, total, held = (
+            series.latest(day) for series in (self._balances["cash"], self._with_investments, self._investments)
+        )
+        if total and not (cash and total.value < cash.value + (held.value if held else 0) * 0.99):
+            return self._figure("cash_and_investments", period, total.terms, total.filed)
+        if cash and held:
+            return self._figure("cash_and_investments", period, cash.terms + held.terms, cash.filed)
+        own = self._balances["cash"].readings.get(day, ())
+        if not cash or any(self._ledger.tags_any(each.fact.accession, concepts.ANY_INVESTMENTS) for each in own):
+            return None
+        # Investments may have a concept of the company's own, and would then leave a gap in current assets.
+        current = own[0].statement.get("AssetsCurrent")
+        series = (self._balances.get(metric) for metric in ("receivables", "inventory"))
+        known = sum(reading.value for each in series if each and (reading := each.latest(day)))
+        if current and current.value - known - cash.value <= cash.value:
+            return self._figure("cash_and_investments", period, cash.terms, cash.filed)
+        return None
 
     def _flow(self, metric: str, series: Series, period: Period) -> Figure | None:
         to_date = Span(period.year_start, period.end)
@@ -126,16 +162,22 @@ class History:
         formula = f"{formula_of(charge.terms)} - none earlier in the year"
         return self._figure("goodwill_impairment", period, charge.terms, charge.filed, formula=formula)
 
-    def _debt(self, period: Period) -> Figure | None:
-        """From the period's own filing if possible, since later ones repeat only some of the parts."""
+    def _debt(self, period: Period) -> Iterator[Figure]:
+        """Debt and its current part, from the period's own filing if possible: later ones repeat only some parts."""
         statements = self._ledger.balance_sheets.get(Span(period.end, period.end), [])
-        for statement in statements if "debt" not in self._skip else ():
-            if not concepts.DEBT.isdisjoint(statement):
-                parts = debt_parts(statement)
-                if not parts or self._yearly_interest(period) > _MOST_INTEREST * sum(f.value for f in parts) > 0:
-                    return None
-                return self._figure("debt", period, tuple(map(term_of, parts)), parts[0].filed)
-        return None
+        if "debt" in self._skip or not statements:
+            return
+        statement = next((each for each in statements if not concepts.DEBT.isdisjoint(each)), None)
+        if statement is None:
+            if terms := without_debt(statements[0]):
+                yield self._figure("debt", period, terms, statements[0]["Liabilities"].filed)
+            return
+        parts = debt_parts(statement)
+        if not parts or self._yearly_interest(period) > _MOST_INTEREST * sum(f.value for f in parts) > 0:
+            return
+        yield self._figure("debt", period, tuple(map(term_of, parts)), parts[0].filed)
+        if "debt_current" not in self._skip and (due := due_within_year(parts, statement)):
+            yield self._figure("debt_current", period, due, parts[0].filed)
 
     def _yearly_interest(self, period: Period) -> float:
         """Debt too small to bear this is only a part: a car maker tags the rest by segment."""
@@ -151,7 +193,7 @@ class History:
 
     def _is_whole_cost(self, period: Period, cost: Figure, revenue: Figure) -> bool:
         """A small cost is as likely to be that of one product line, and a health insurer's leaves out its claims."""
-        if cost.terms[0].concept != "CostOfGoodsAndServicesSold":
+        if cost.terms[0].concept not in concepts.PARTIAL_COSTS:
             return cost.value > 0
         claims = self._claims.latest(period.span) or self._claims.latest(Span(period.year_start, period.end))
         return cost.value > 0.3 * revenue.value and not (claims and claims.value > 0.05 * revenue.value)

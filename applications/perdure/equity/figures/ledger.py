@@ -44,8 +44,12 @@ class Ledger:
     def flow(self, recipes: Sequence[Recipe], screen: Screen | None = None) -> Series:
         return Series(self._flows, recipes, self._tagged, screen)
 
-    def balance(self, recipes: Sequence[Recipe]) -> Series:
-        return Series(self.balance_sheets, recipes, self._tagged)
+    def balance(self, recipes: Sequence[Recipe], screen: Screen | None = None) -> Series:
+        return Series(self.balance_sheets, recipes, self._tagged, screen)
+
+    def tags_any(self, accession: str, names: Sequence[str]) -> bool:
+        """Whether a filing gives any of these concepts a value, for any period."""
+        return not self._tagged[accession].isdisjoint(names)
 
     def matters(self, change: Change) -> bool:
         """Whether a revision is large enough to spoil a subtraction, both in itself and beside revenue."""

@@ -112,6 +112,40 @@ def main_spending(values: Values, statement: Statement) -> Values:
     return kept if usual is None or usual in kept or concepts.CONSTRUCTION in kept else {}
 
 
+def own_charge(values: Values, statement: Statement) -> Values:
+    """Drop an impairment of goodwill or of other intangibles that is really the total of the two."""
+    goodwill, other = (
+        _first(statement, concepts.FLOWS[metric]) for metric in ("goodwill_impairment", "intangible_impairment")
+    )
+    if not (goodwill and other and statement[goodwill].value and statement[other].value):
+        return values
+    charges = statement[goodwill].value, statement[other].value
+    total = _largest(statement, ["GoodwillAndIntangibleAssetImpairment"])
+    if charges[0] == charges[1] or _near(max(charges), total, 0.005):
+        return {recipe: value for recipe, value in values.items() if value < max(charges)}
+    return values
+
+
+def whole_charge(values: Values, statement: Statement) -> Values:
+    """The largest total of impairments, provided that no kind of impairment is tagged as larger still."""
+    kinds = concepts.FLOWS["goodwill_impairment"] + concepts.FLOWS["intangible_impairment"]
+    largest = max(*values.values(), 0.98 * _largest(statement, (recipe.add[0] for recipe in kinds)))
+    return {recipe: value for recipe, value in values.items() if value >= largest}
+
+
+def plain_cash(values: Values, statement: Statement) -> Values:
+    """Without the usual concept, its neighbours must agree: one may hold restricted cash, and another be a part."""
+    is_usual = next(iter(values)) in concepts.BALANCES["cash"][:2]
+    return values if is_usual or len(set(values.values())) == 1 else {}
+
+
+def all_investments(values: Values, statement: Statement) -> Values:
+    """Of several amounts, the best concept's stands only if the others can be parts of it."""
+    first, *others = dict.fromkeys(values.values())
+    is_total = next(iter(values)) in concepts.SHORT_INVESTMENTS[:1] and first > max(others, default=0)
+    return values if is_total or not any(others) or _near(sum(others), first, 0.005) else {}
+
+
 def whole_eps(values: Values, statement: Statement) -> Values:
     """EPS from continuing operations is the whole where it accounts for all of net income."""
     income = _first(statement, concepts.FLOWS["net_income"][:2])

@@ -19,6 +19,11 @@ class Split(Frozen):
     accession: str
     """The first filing on the new basis."""
 
+    @property
+    def is_usual(self) -> bool:
+        """Any other ratio is likelier to be a merger's, or that of a conversion at a flotation."""
+        return any(math.isclose(self.ratio, usual) for usual in _USUAL) or _is_whole(self.ratio)
+
 
 def factor(splits: Sequence[Split], since: date, until: date = date.max) -> float:
     """What one share of a filing made on `since` has become."""
@@ -57,11 +62,27 @@ def _evidence(eps: Series, shares: Series, income: Series) -> Iterator[tuple[Cha
         if counts and min(counts) > 0 and not max(counts) / min(counts) > 400:
             ratio = counts[1] / counts[0]
             restated = profits[1] / profits[0] if profits and profits[0] else 1
-            if abs(old * restated / ratio - new) <= _HALF_CENT * (1 + 1 / ratio) + 0.05 * abs(new):
+            # Any consistent statement passes the test of EPS, another company's after a reverse merger too.
+            if not same_profit and profits and not (0.5 < restated < 2 and _is_whole(ratio)):
+                continue
+            if 0.7 < ratio < 1.4 and not (same_profit and _is_exact(ratio)):
+                continue
+            rounding = _HALF_CENT * (1 + 1 / ratio)
+            if abs(old * restated / ratio - new) <= min(rounding + 0.05 * abs(new), abs(old * restated - new)):
                 yield change, ratio, 0.004
         elif same_profit and old * new > 0 and (error := _HALF_CENT / abs(old) + _HALF_CENT / abs(new)) < 0.1:
             # Companies with several share classes tag no total count.
             yield change, old / new, max(error, 0.011)
+
+
+def _is_whole(ratio: float) -> bool:
+    multiple = max(ratio, 1 / ratio)
+    return multiple > 1.4 and abs(2 * multiple - round(2 * multiple)) < 0.04
+
+
+def _is_exact(ratio: float) -> bool:
+    """A corrected count may land near a stock dividend's ratio, but not on it."""
+    return any(abs(ratio / usual - 1) < 0.0005 for usual in _FORWARD)
 
 
 def _changes(eps: Series, shares: Series) -> Iterator[Change]:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from perdure.equity.analysis.panel import Panel, on_latest_basis
 from perdure.equity.checkpoints import Measure, Trend
 from perdure.equity.figures.calendar import Period
-from perdure.equity.figures.concepts import Kind
+from perdure.equity.figures.concepts import BEFORE_DEPRECIATION, Kind
 from perdure.equity.figures.figure import Figure
 from perdure.equity.note.links import Links
 from perdure.equity.wording import capital, listed, name_of, percent
@@ -114,6 +114,8 @@ class Table:
         sentences = [_LEFT_OUT_BY_KIND.get(self._kind, "")]
         if (profit := panel.figure("gross_profit", panel.latest)) and (profit.formula or "").startswith("revenue"):
             sentences.append("The company tags no gross profit: it is total revenue less the tagged cost of revenue.")
+            if any(term.concept == BEFORE_DEPRECIATION for term in profit.terms):
+                sentences.append("That cost leaves out depreciation.")
         is_foreign = panel.accounts.currency != "USD" or not (panel.quarterly or panel.accounts.quarter_withheld)
         if is_foreign and panel.figure("eps_diluted", panel.latest):
             sentences.append("EPS is per ordinary share, and a depositary receipt may stand for several.")
@@ -148,7 +150,12 @@ class Table:
         value = self._measures.get((f"{name}_ttm", self._panel.latest.label))
         if value is None:
             return "–"
-        return _rate(name, value) if name in _RATES else self._panel.units.cell(name, value)
+        if name in _RATES:
+            return _rate(name, value)
+        panel = self._panel
+        is_filed = panel.latest.quarter == 4 and panel.to_date(name)
+        summed = [] if is_filed else [panel.figure(name, period) for period in panel.twelve_months(panel.latest)]
+        return "≈" * any(figure and figure.estimate for figure in summed) + panel.units.cell(name, value)
 
     def _linked(self, figure: Figure, text: str) -> str:
         if _derived(figure):

@@ -30,7 +30,8 @@ _SENIOR = re.compile(
 _NOT_A_TOTAL = re.compile(r"preferred|participating|margin|percent|general partner|predecessor|before|prior to")
 _LIMITED_PARTNERS = re.compile(rf"(?:limited partner|common unitholder)s?'? interests? in net {EARNED}")
 _NAMED_TO_COMMON = re.compile(
-    rf"(?P<name>(?:[\w.']+ ){{0,4}}[\w.']+) net {EARNED}(?: {EARNED})? (?:applicable|available|attributable) to common .*"
+    rf"(?P<name>(?:[\w.']+ ){{0,4}}[\w.']+) net {EARNED}(?: {EARNED})?"
+    r" (?:applicable|available|attributable) to common .*"
 )
 _NOT_A_NAME = r"\b(?:less|add|plus|basic|diluted|gaap|total|consolidated|reported|operating|cash|tangible|to|of|on)\b"
 _UNEXPLAINED = 0.05

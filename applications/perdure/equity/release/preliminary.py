@@ -49,6 +49,7 @@ def join(accounts: Accounts, company: Company, filing: Filing, release: Release)
         f for f in accounts.figures if f.fiscal_label in shown or (f.fiscal_label in bases and f.metric == "revenue")
     ]
     update = {"periods": periods[-_SHOWN:], "earlier": earlier, "figures": (*kept, *figures)}
+    update |= {"to_date": (), "to_date_before": ()}
     return Joined(accounts.model_copy(update=update), quarter.doubts)
 
 

@@ -63,10 +63,10 @@ def findings(company: Company, panel: Panel, prior: NoteState | None, *, prelimi
             yield draft("figures", f"{period.label} {name}", text, max(days), [f.terms[0].accession for f in figures])
     for split in panel.accounts.splits:
         terms = f"{split.ratio:.4g}-for-1" if split.ratio > 1 else f"1-for-{1 / split.ratio:.4g} reverse"
-        text = (
-            f"A {terms} stock split first shows in the filing of {split.filed}. "
-            "Per-share figures and share counts are on the new basis."
-        )
+        text = f"A {terms} stock split first shows in the filing of {split.filed}."
+        if not split.is_usual:
+            text = f"The filing of {split.filed} restates earlier share counts to {split.ratio:.4g} times what they were."
+        text += " Per-share figures and share counts are on the new basis."
         yield draft("split", f"split of {split.filed}", text, split.filed, [split.accession])
     if revisions:
         shown = revisions[:_MOST_REVISIONS]

@@ -20,8 +20,8 @@ MARGINS = {
     "net_margin": "net_income",
     "efficiency_ratio": "noninterest_expense",
 }
-_FLOWS = sorted({"revenue", "free_cash_flow", *concepts.FLOWS})
-_METRICS = [*_FLOWS, *concepts.BALANCES, "debt", "eps_diluted", "diluted_shares"]
+_FLOWS = sorted({"revenue", "free_cash_flow", "eps_diluted", *concepts.FLOWS})
+_METRICS = [*_FLOWS, *concepts.BALANCES, "debt", "debt_current", "cash_and_investments", "diluted_shares"]
 MEASURES = (*_METRICS, *MARGINS, *(f"{each}_yoy" for each in _METRICS), *(f"{each}_ttm" for each in _FLOWS))
 _ALIASES = {"eps": "eps_diluted", "diluted_eps": "eps_diluted", "sales": "revenue", "fcf": "free_cash_flow"}
 _SCALES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "mm": 1e6, "mn": 1e6, "million": 1e6, "%": 0.01, "": 1}
