@@ -4,7 +4,7 @@ from datetime import date, timedelta
 import pytest
 
 from perdure.core.errors import NotFoundError, UnavailableError
-from perdure.equity.edgar.source import entries_of
+from perdure.equity.edgar.documents import entries_of
 from perdure.equity.fiction import FIRST_DAY, NEW_FILING_DAY, RELEASE_DAY
 from perdure.equity.figures.history import company_figures
 from perdure.equity.filing_text import MOST_CHARACTERS, filing_text

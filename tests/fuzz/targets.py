@@ -13,8 +13,9 @@ from perdure.core.cloudevents import STRUCTURED, from_http
 from perdure.core.files import decode
 from perdure.core.yamlfile import read_documents
 from perdure.equity.edgar.company import Company
+from perdure.equity.edgar.documents import entries_of
 from perdure.equity.edgar.replies import Cache
-from perdure.equity.edgar.source import Edgar, entries_of
+from perdure.equity.edgar.source import Edgar
 from perdure.equity.edgar.transport import Folder
 from perdure.equity.fiction import NEW_FILING_DAY, write_fictional_edgar
 from perdure.equity.figures.history import company_figures

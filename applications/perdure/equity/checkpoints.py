@@ -5,18 +5,20 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from perdure.equity.disclosures import Disclosures, Quote, Target
 from perdure.equity.edgar.company import Company
 from perdure.equity.edgar.filings import Filing
 from perdure.equity.figures.accounts import Accounts
 from perdure.equity.figures.calendar import Period
 from perdure.equity.figures.figure import Figure
+from perdure.equity.figures.parts import Breakdown
 from perdure.equity.release.adjusted import Adjusted
 from perdure.equity.view.model import View
 from perdure.plugin import NewerFormatError
 from perdure.plugin.settings import Frozen
 from perdure.plugin.sources import Article
 
-FORMAT = 1
+FORMAT = 2
 Basis = Literal["preliminary", "reconciled", "filed"]
 
 
@@ -85,27 +87,23 @@ class ThesisVerdict(Remark):
     by_model: bool = False
 
 
-class Guided(Frozen):
-    """The revenue that the release before guided to."""
-
-    low: float
-    high: float
-    filed: date
-    accession: str
-
-
 class Market(Frozen):
     remarks: tuple[Remark, ...] = ()
     articles: tuple[Article, ...] = ()
 
 
 class Notice(Frozen):
-    """An Item 2.02 filing that gave no figures."""
+    """An Item 2.02 filing, or a foreign filer's results, that gave no figures."""
 
     filing: Filing
-    kind: Literal["other", "unreadable", "missing"]
+    kind: Literal["other", "unreadable", "missing", "unchecked"]
     title: str = ""
     quotes: tuple[str, ...] = ()
+
+    @property
+    def is_sought(self) -> bool:
+        """Its text was not to be had, and a later run tries again."""
+        return self.kind in ("missing", "unchecked")
 
 
 class Bar(Frozen):
@@ -135,7 +133,7 @@ class NoteState(Versioned):
     reconciliation: tuple[Remark, ...] = ()
     awaiting_facts: bool = False
     missing: tuple[str, ...] = ()
-    """Pending releases whose exhibits the source did not have."""
+    """Filings whose text it needed and could not get."""
     signals: dict[str, float] = Field(default_factory=dict)
     """Changes on the year, for themes across companies."""
     trends: tuple[Trend, ...] = ()
@@ -149,6 +147,8 @@ class NoteState(Versioned):
     """The verdict on each point."""
     verdicts: tuple[ThesisVerdict, ...] = ()
     """Those that a model gave."""
+    breakdowns: tuple[Breakdown, ...] = ()
+    targets: tuple[Target, ...] = ()
 
 
 class Research(Versioned):
@@ -183,10 +183,28 @@ class Research(Versioned):
     """Red-flag filings of the last year, and any since the last note."""
     adjusted: tuple[Adjusted, ...] = ()
     adjusted_in: str | None = None
-    guided: Guided | None = None
+    disclosures: Disclosures = Disclosures()
     market: Market = Market()
     view: View | None = None
     """As it was when the run began, so that an edit cannot change a note half-way."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: Any) -> Any:
+        """Format 1 knew one figure of guidance: revenue for the latest quarter."""
+        if not (isinstance(fields, dict) and "guided" in fields):
+            return fields
+        fields = dict(fields)
+        if guided := fields.pop("guided"):
+            period = fields["accounts"]["periods"][-1]["label"]
+            fields["disclosures"] = {"due": [{"metric": "revenue", "period": period, "basis": "unstated", **guided}]}
+        return fields
+
+    @property
+    def sought(self) -> tuple[str, ...]:
+        """The filings whose text a later run will try for again."""
+        unchecked = (each.filing.accession for each in self.disclosures.unchecked if each.is_sought)
+        return tuple(dict.fromkeys((*(each.filing.accession for each in self.notices if each.is_sought), *unchecked)))
 
 
 class Measure(Frozen):
@@ -208,6 +226,12 @@ class Point(Frozen):
     text: str
     evidence: tuple[str, ...]
     """Keys of figures."""
+    accessions: tuple[str, ...] = ()
+    """Its sources beyond those."""
+    driver: str = ""
+    """What a headline adds to the title, as in "Services made 60% of the increase"."""
+    quotes: tuple[Quote, ...] = ()
+    """Management's own account of it."""
 
 
 class Analysis(Versioned):
@@ -229,6 +253,9 @@ class Analysis(Versioned):
     """Results against the analyst's estimates and the company's guidance."""
     standings: tuple[ThesisVerdict, ...] = ()
     """The verdicts on the thesis points that have a test."""
+    liquidity: tuple[Remark, ...] = ()
+    charges: tuple[Remark, ...] = ()
+    """One-off items that are tagged."""
 
 
 class Draft(Versioned):

@@ -18,7 +18,7 @@ _MOST_TERMS = 20
 def filing_text(edgar: Edgar, symbol: str, as_of: date, *, query: str = "", accession: str | None = None) -> str:
     """From the latest release, or the named filing: the passages that best match `query`, or else the first."""
     company = edgar.resolve(symbol)
-    known = [filing for filing in edgar.filings(company, as_of) if filing.filed <= as_of]
+    known = [filing for filing in edgar.filings(company, as_of) if filing.known <= as_of]
     wanted = [each for each in known if (each.accession == accession.strip() if accession else each.announces_results)]
     if not wanted:
         what = f"filing {one_line(accession, 40)!r}" if accession else "earnings release"

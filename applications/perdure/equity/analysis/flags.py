@@ -3,19 +3,24 @@
 from collections.abc import Iterator, Sequence
 from datetime import date
 
+from perdure.equity.analysis.charges import impaired
 from perdure.equity.analysis.funding import outrunning
+from perdure.equity.analysis.liquidity import liquidity_flags
 from perdure.equity.analysis.panel import Panel, movement
 from perdure.equity.checkpoints import Flag, NoteState, Remark, Research
-from perdure.equity.edgar.filings import Alarm, Filing, alarms_of
+from perdure.equity.disclosures import Concern
+from perdure.equity.edgar.filings import ALARMS, Alarm, Filing, alarms_of
 from perdure.equity.wording import capital, listed, name_of
 
 RESTATED = "Restatement"
+UNCHECKED = "Could not check"
 GRAVE = 4
 """From this weight on, a flag stands above the results."""
 _MOST_NAMED = 4
 _IMPAIRMENT_OF_REVENUE = 0.01
 _LEAST_CASH_COVER = 0.8
 _DILUTION = 0.03
+_CONCERNS = {"going_concern": ("Going-concern doubt", 12), "material_weakness": ("Material weakness", 6)}
 
 # From a period's end to the latest day on which the next report is due, with the grace for a late one.
 _DUE_AFTER_QUARTER = 150
@@ -26,7 +31,9 @@ _DUE_AFTER_YEAR = 490
 def red_flags(panel: Panel, research: Research, as_of: date) -> tuple[Flag, ...]:
     """The gravest first."""
     found = [
-        *_filed(research.alarming, research.prior, as_of),
+        *_filed(research, as_of),
+        *map(_concern, research.disclosures.concerns),
+        *liquidity_flags(panel),
         *_restated(panel, research.prior),
         *_impaired(panel),
         *(_flag(panel, point.title, point.text, point.evidence, 2) for point in outrunning(panel)),
@@ -43,13 +50,21 @@ def unseen(flags: Sequence[Flag], prior: NoteState | None) -> list[Flag]:
     return [flag for flag in flags if flag.key not in prior.flags and flag.accessions[0] not in prior.alarming]
 
 
-def _filed(filings: Sequence[Filing], prior: NoteState | None, as_of: date) -> Iterator[Flag]:
+def _filed(research: Research, as_of: date) -> Iterator[Flag]:
+    """In the 8-K's own words where they were read, and otherwise by all that its item covers."""
+    prior = research.prior
+    events = {(each.filing.accession, ALARMS.get(each.item)): each for each in research.disclosures.events}
     raised: dict[Alarm, list[Filing]] = {}
-    for filing in reversed(filings):
+    for filing in reversed(research.alarming):
         is_news = prior is not None and filing.filed >= prior.as_of and filing.accession not in prior.alarming
         for alarm in alarms_of(filing):
-            if is_news or (as_of - filing.filed).days <= alarm.days:
+            if not is_news and (as_of - filing.filed).days > alarm.days:
+                continue
+            if (event := events.get((filing.accession, alarm))) is None:
                 raised.setdefault(alarm, []).append(filing)
+            elif event.weight:
+                text = f"{filing.name}: “{event.quote.text}”"
+                yield Flag(title=event.title, text=text, accessions=(filing.accession,), weight=event.weight)
     for alarm, newest_first in raised.items():
         shown = newest_first[:_MOST_NAMED]
         named = [f"{filing.form} of {filing.filed}" for filing in shown]
@@ -59,6 +74,11 @@ def _filed(filings: Sequence[Filing], prior: NoteState | None, as_of: date) -> I
             accessions=tuple(filing.accession for filing in shown),
             weight=alarm.weight,
         )
+
+
+def _concern(concern: Concern) -> Flag:
+    title, weight = _CONCERNS[concern.kind]
+    return Flag(title=title, text=f"“{concern.quote.text}”", accessions=(concern.quote.accession,), weight=weight)
 
 
 def _restated(panel: Panel, prior: NoteState | None) -> Iterator[Flag]:
@@ -85,16 +105,9 @@ def _restated(panel: Panel, prior: NoteState | None) -> Iterator[Flag]:
 
 
 def _impaired(panel: Panel) -> Iterator[Flag]:
-    least = _IMPAIRMENT_OF_REVENUE * abs(panel.value("revenue", panel.latest) or 0)
-    charges = {
-        metric: value
-        for metric in ("goodwill_impairment", "intangible_impairment")
-        if (value := panel.value(metric, panel.latest)) and value > least
-    }
-    if charges:
-        named = listed([f"{name_of(metric)} of {panel.units.money(value)}" for metric, value in charges.items()])
-        evidence = panel.evidence(*charges, periods=[panel.latest])
-        yield _flag(panel, "Impairment", f"{capital(named)} in {panel.latest.label}.", evidence, 4)
+    found = impaired(panel, panel.latest)
+    if found and found.amount > _IMPAIRMENT_OF_REVENUE * abs(panel.value("revenue", panel.latest) or 0):
+        yield _flag(panel, "Impairment", f"{capital(found.text)} in {panel.latest.label}.", found.evidence, 4)
 
 
 def _cash_behind_earnings(panel: Panel) -> Iterator[Flag]:
@@ -110,10 +123,15 @@ def _cash_behind_earnings(panel: Panel) -> Iterator[Flag]:
 
 def _diluted(panel: Panel) -> Iterator[Flag]:
     shares, income = panel.on_year("diluted_shares"), panel.on_year("net_income")
+    when, evidence = "On the year", panel.evidence("diluted_shares")
+    # No 10-K gives the count of its last quarter.
+    if not shares and (year := panel.to_date("diluted_shares")):
+        shares, income = panel.to_date_on_year("diluted_shares"), panel.to_date_on_year("net_income")
+        when, evidence = f"On average over {year.fiscal_label}", (year.key,)
     # A loss leaves options out of the diluted count, so a return to profit raises it by itself.
     if shares and income and (shares.growth or 0) >= _DILUTION and not income.then < 0 < income.now:
-        text = f"On the year, {movement(panel, 'diluted_shares', shares)}."
-        yield _flag(panel, "Dilution", text, panel.evidence("diluted_shares"), 2)
+        text = f"{when}, {movement(panel, 'diluted_shares', shares)}."
+        yield _flag(panel, "Dilution", text, evidence, 2)
 
 
 def _flag(panel: Panel, title: str, text: str, evidence: Sequence[str], weight: float) -> Flag:
@@ -126,14 +144,22 @@ def _with_rest(named: list[str], count: int) -> str:
     return listed(named)
 
 
-def cautions(panel: Panel, pending: Sequence[Filing], as_of: date) -> Iterator[Remark]:
+def cautions(panel: Panel, research: Research, as_of: date) -> Iterator[Remark]:
     """What a reader must know before trusting the figures: that they are stale, incomplete or on mixed bases."""
-    latest = panel.latest
+    latest, pending = panel.latest, research.pending
+    for each in research.disclosures.unchecked[:_MOST_NAMED]:
+        text = f"{UNCHECKED} the {each.filing.name}: it {each.why}. The note is written without its text."
+        yield Remark(text=text, accessions=(each.filing.accession,))
+    if (earlier := research.company.predecessor) and any(
+        term.accession in earlier.accessions for figure in panel.accounts.figures for term in figure.terms
+    ):
+        yield Remark(text=f"Earlier periods are those of its predecessor, {earlier.name} (CIK {earlier.cik}).")
     reports = [filing for filing in pending if filing.periodic]
     for filing in (reports or pending)[-1:]:
         what = f"A {filing.form}" if filing.periodic else "An 8-K on results of operations (Item 2.02)"
+        what = "A 6-K with results" if filing.form == "6-K" else what
         yield Remark(
-            text=f"{what} was filed on {filing.filed}, and its figures are not in EDGAR's tagged data. "
+            text=f"{what} was filed on {filing.known}, and its figures are not in EDGAR's tagged data. "
             f"This note does not draw on it, and covers {latest.label}.",
             accessions=(filing.accession,),
         )

@@ -80,7 +80,10 @@ def _same_concept(panel: Panel, metric: str) -> bool:
 
 
 def borrowing(panel: Panel) -> Point | None:
-    debt, cash, sales = panel.on_year("debt"), panel.on_year("cash"), panel.trailing("revenue", panel.latest)
+    liquid = (
+        "cash_and_investments" if panel.on_year("cash_and_investments") not in (None, panel.on_year("cash")) else "cash"
+    )
+    debt, cash, sales = panel.on_year("debt"), panel.on_year(liquid), panel.trailing("revenue", panel.latest)
     if not (debt and sales and abs(debt.change) > max(0.1 * debt.then, 0.03 * abs(sales))):
         return None
     text = f"On the year, {movement(panel, 'debt', debt)}"
@@ -89,8 +92,8 @@ def borrowing(panel: Panel) -> Point | None:
         direction=direction_of(-debt.change),
         score=1 + min(12 * abs(debt.change / sales), 4),
         title="Debt rose" if debt.change > 0 else "Debt fell",
-        text=f"{text} and {movement(panel, 'cash', cash)}." if cash else f"{text}.",
-        evidence=panel.evidence("debt", "cash"),
+        text=f"{text} and {movement(panel, liquid, cash)}." if cash else f"{text}.",
+        evidence=panel.evidence("debt", liquid),
     )
 
 

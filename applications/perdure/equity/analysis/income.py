@@ -5,12 +5,11 @@ A score is a rough weight for ranking, on one scale for every kind of point: 1 i
 
 from typing import NamedTuple
 
+from perdure.equity.analysis.charges import IMPAIRMENTS, impaired
 from perdure.equity.analysis.panel import Pair, Panel, direction_of, movement, record
 from perdure.equity.checkpoints import Point
 from perdure.equity.figures.calendar import Period
-from perdure.equity.wording import capital, listed, moved, percent, points
-
-_IMPAIRMENTS = {"goodwill_impairment": "goodwill", "intangible_impairment": "other intangibles"}
+from perdure.equity.wording import capital, moved, percent, points
 
 
 class _Cause(NamedTuple):
@@ -104,7 +103,7 @@ def margins(panel: Panel) -> Point | None:
         text += "."
     text += _turn_on_quarter(panel, gross)
     periods = panel.latest, panel.year_ago(panel.latest)
-    charged = [sum(_impairments(panel, period).values()) if operating else 0 for period in periods]
+    charged = [found.amount if operating and (found := impaired(panel, period)) else 0 for period in periods]
     text += _written_down(panel) if operating else ""
     direction = direction_of(pair.change, 0.0025)
     verb = ("held", "widened", "narrowed") if min(pair) > 0 else ("held", "improved", "worsened")
@@ -118,7 +117,7 @@ def margins(panel: Panel) -> Point | None:
         score=1 + min(12 * weight, 4) + min(30 * abs(pair.change), 3) + bool(extreme) / 2,
         title=title,
         text=text,
-        evidence=panel.evidence("revenue", "gross_profit", "operating_income", *_IMPAIRMENTS),
+        evidence=panel.evidence("revenue", "gross_profit", "operating_income", *IMPAIRMENTS),
     )
 
 
@@ -139,19 +138,9 @@ def _turn_on_quarter(panel: Panel, gross: Pair | None) -> str:
 def _written_down(panel: Panel) -> str:
     text = ""
     for period in (panel.latest, panel.year_ago(panel.latest)):
-        if period and (charges := _impairments(panel, period)):
-            amounts = [f"{panel.units.money(charge)} on {asset}" for asset, charge in charges.items()]
-            text += f" {period.label} bore impairments of {listed(amounts)}."
+        if period and (found := impaired(panel, period)):
+            text += f" {period.label} bore {found.text}."
     return text
-
-
-def _impairments(panel: Panel, period: Period | None) -> dict[str, float]:
-    """Write-downs that took a visible share of revenue."""
-    return {
-        name: charge
-        for metric, name in _IMPAIRMENTS.items()
-        if (charge := panel.value(metric, period)) and charge > 0.005 * (panel.value("revenue", period) or charge)
-    }
 
 
 def earnings(panel: Panel) -> Point | None:
@@ -187,7 +176,7 @@ def earnings(panel: Panel) -> Point | None:
         evidence=panel.evidence(
             "net_income", "eps_diluted", "operating_income", "pretax_income", "income_tax", "diluted_shares"
         )
-        + (() if operating else panel.evidence(*_IMPAIRMENTS)),
+        + (() if operating else panel.evidence(*IMPAIRMENTS)),
     )
 
 

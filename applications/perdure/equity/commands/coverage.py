@@ -1,4 +1,4 @@
-"""`perdure cover`, `facts`, `release` and `notes`."""
+"""`perdure cover`, `facts`, `release`, `filing` and `notes`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -90,6 +90,25 @@ def release(file: Annotated[Path, typer.Argument(help="An earnings release, as H
     _show_figures(read_release_file(file))
 
 
+@app.command()
+def filing(
+    file: Annotated[Path, typer.Argument(help="A 10-Q or 10-K, as HTML with inline XBRL.")], csv: Csv = False
+) -> None:
+    """List the figures of a 10-Q's quarter or a 10-K's year, with its segments, product lines and markets."""
+    from perdure.equity.report.reading import read_report_file
+
+    _one_format(csv)
+    figures = read_report_file(file)
+    if csv:
+        return _show_figures(figures, csv=True)
+    rows = (
+        (each.fiscal_label, each.segment or "", each.metric, f"{each.value:,}", _year_ago(each), each.unit)
+        for each in figures
+    )
+    headings = ["Period", "Segment", "Metric", ">Value", ">A year earlier", "Unit"]
+    return emit(figures, lambda: table(headings, rows, empty="The report tags no figures."))
+
+
 @notes_app.command("list")
 def list_notes(
     ticker: Annotated[str | None, typer.Argument(help="Only this company's.")] = None,
@@ -159,6 +178,10 @@ def _show_figures(figures: list["Figure"], *, csv: bool = False) -> None:
     )
     headings = ["Period", "Ended", "Metric", ">Value", "Unit", "How"]
     return emit(figures, lambda: table(headings, rows, empty="No figures were known by then."))
+
+
+def _year_ago(figure: "Figure") -> str:
+    return "" if (value := getattr(figure, "year_ago", None)) is None else f"{value:,}"
 
 
 def _how(figure: "Figure") -> str:

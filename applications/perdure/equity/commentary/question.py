@@ -69,7 +69,7 @@ def _passages(question: str, research: Research, edgar: Edgar, as_of: date) -> I
     """Sentences of the latest release and report. The figures can do without them."""
     company = research.company
     query = _EMPTY_WORDS.sub("", re.sub(rf"\b{re.escape(company.ticker)}\b", "", question))
-    known = [filing for filing in edgar.filings(company, as_of) if filing.filed <= as_of]
+    known = [filing for filing in edgar.filings(company, as_of) if filing.known <= as_of]
     releases = [filing for filing in known if filing.announces_results]
     reports = [filing for filing in known if filing.periodic and not filing.amendment]
     sources: dict[str, str] = {}

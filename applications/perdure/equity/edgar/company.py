@@ -17,10 +17,20 @@ _PREFIX = re.compile(rf"^(?:{_US_EXCHANGES}) ?: ?")
 _SUFFIX = re.compile(rf"(?:[ :.-]US(?: EQUITY)?| U[NWQ](?: EQUITY)?|:(?:{_US_EXCHANGES})|\.OQ)$")
 
 
+class Predecessor(Frozen):
+    """The registrant whose accounts a company carries on, as after a move to a holding company."""
+
+    cik: int
+    name: str
+    accessions: tuple[str, ...]
+
+
 class Company(Frozen):
     ticker: str
     cik: int
     name: str
+    predecessor: Predecessor | None = None
+    """Known once the facts have been read."""
 
     @property
     def subject(self) -> str:
@@ -35,10 +45,14 @@ class Company(Frozen):
         """Where a reader finds a filing. A fictional one has no page to link to."""
         if self.fictional:
             return f"fictional filing {accession}"
-        if accession.startswith(UNLISTED):
-            day = accession.removeprefix(UNLISTED).replace("-", "")
-            return f"https://www.sec.gov/cgi-bin/browse-edgar?action=getcompany&CIK={self.cik}&type=8-K&dateb={day}"
-        return f"https://www.sec.gov/Archives/edgar/data/{self.cik}/{accession}-index.html"
+        if match := UNLISTED.fullmatch(accession):
+            form, day = "8-K" * accession.startswith("release"), match[1].replace("-", "")
+            return f"https://www.sec.gov/cgi-bin/browse-edgar?action=getcompany&CIK={self.cik}&type={form}&dateb={day}"
+        return f"https://www.sec.gov/Archives/edgar/data/{self.filer_of(accession)}/{accession}-index.html"
+
+    def filer_of(self, accession: str) -> int:
+        """The CIK under which EDGAR keeps a filing."""
+        return self.predecessor.cik if self.predecessor and accession in self.predecessor.accessions else self.cik
 
 
 def clean_symbol(symbol: str) -> str:
@@ -76,6 +90,11 @@ class Tickers:
             return None
         cik, name = self._by_ticker[ticker]
         return Company(ticker=ticker, cik=cik, name=name)
+
+    def moved_since(self, earlier: "Tickers") -> dict[str, int]:
+        """The tickers that named another CIK in an earlier list, each with that CIK."""
+        before = earlier._by_ticker.items()
+        return {ticker: cik for ticker, (cik, _) in before if self._by_ticker.get(ticker, (cik,))[0] != cik}
 
     def refusal(self, symbol: str) -> NotFoundError:
         spelling = _spelling(symbol)

@@ -4,6 +4,7 @@ from collections.abc import Sequence, Set
 from datetime import date
 from typing import Any, NamedTuple
 
+from perdure.equity.edgar.company import Predecessor
 from perdure.equity.edgar.filings import FINANCIAL_FORMS, base_form, checked_accession
 from perdure.equity.edgar.replies import YEARS, name_of
 
@@ -40,6 +41,7 @@ class CompanyFacts(NamedTuple):
     facts: list[Fact]
     accessions: frozenset[str]
     """Every filing whose facts have arrived, whatever their concepts."""
+    predecessor: Predecessor | None = None
 
 
 def known_on(facts: Sequence[Fact], as_of: date | None) -> list[Fact]:
@@ -91,7 +93,8 @@ def parse_trimmed(trimmed: dict[str, Any]) -> CompanyFacts:
         if not isinstance(value, bool) and (value == 0 or _SMALLEST < abs(value) < _LARGEST)
     ]
     accessions = frozenset(map(checked_accession, trimmed["accessions"]))
-    return CompanyFacts(name_of(trimmed["name"]), facts, accessions)
+    predecessor = Predecessor(**trimmed["predecessor"]) if "predecessor" in trimmed else None
+    return CompanyFacts(name_of(trimmed["name"]), facts, accessions, predecessor)
 
 
 def _whole(number: Any) -> Any:

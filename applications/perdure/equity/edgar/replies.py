@@ -74,6 +74,10 @@ class Cache:
         """With no folder, nothing is kept."""
         self._folder = folder and folder / "v1"
 
+    @property
+    def is_kept(self) -> bool:
+        return self._folder is not None
+
     def get(self, name: str, stamp: str = "") -> Copy | None:
         """Return the copy that was stored with this `stamp`."""
         if self._folder is None:

@@ -4,21 +4,31 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import httpx
-from lxml import etree
 
 from perdure.equity.edgar.company import Company, Tickers, cik_in, clean_symbol
+from perdure.equity.edgar.documents import Archives, Documents, Saved
 from perdure.equity.edgar.facts import Arrival, CompanyFacts, arrivals_of, parse_trimmed, trim
-from perdure.equity.edgar.filings import UNLISTED, Filing, Page, Submissions, parse_columns, parse_submissions
+from perdure.equity.edgar.filings import (
+    SUCCESSION_FORMS,
+    Filing,
+    Page,
+    Submissions,
+    Window,
+    parse_columns,
+    parse_submissions,
+)
 from perdure.equity.edgar.replies import Cache, read_json
+from perdure.equity.edgar.succession import Trimmed, joined, may_have_predecessor, submitters
 from perdure.equity.edgar.transport import Folder, Transport, Web
 from perdure.plugin import InputError, NotFoundError, SettingsError, UnavailableError, clock
 from perdure.plugin.store import Database
-from perdure.plugin.text import decode, digest
+from perdure.plugin.text import digest
 
 T = TypeVar("T")
 
@@ -26,11 +36,9 @@ _TICKERS = "/files/company_tickers.json"
 _TICKERS_KEEP = timedelta(days=1)
 _TICKERS_KEEP_AFTER_MISS = timedelta(minutes=1)
 _RECENT = timedelta(days=400)
-_MOST_EXHIBITS = 3
 _FACTS_LAG = timedelta(days=2)
-
-MAX_CHARACTERS = 1_000_000
-_NAME = re.compile(r"\w[\w.-]{0,200}\.(?:html?|txt)", re.IGNORECASE | re.ASCII)
+_LONGEST_PAUSE = timedelta(hours=1)
+_MOST_UNLISTED = 20
 
 
 def open_edgar(location: str | None, *, contact: str | None, cache_dir: Path, database: Database) -> "Edgar":
@@ -58,12 +66,18 @@ def _is_web_address(location: str) -> bool:
     return url.scheme in ("http", "https") and bool(url.host) and (url.port or 0) < 2**16
 
 
+class _Facts(NamedTuple):
+    trimmed: Trimmed
+    parsed: CompanyFacts
+
+
 class Edgar:
     """Safe to share between threads. Of all that it reads, only the list of tickers stays in memory."""
 
     def __init__(self, transport: Transport, cache: Cache) -> None:
         self._transport = transport
         self._cache = cache
+        self._documents: Documents = Saved(transport) if isinstance(transport, Folder) else Archives(transport, cache)
         self._lock = threading.Lock()
         self._tickers: Tickers | None = None
         self._tickers_version: object = None
@@ -87,23 +101,19 @@ class Edgar:
             return company
         raise tickers.refusal(symbol)
 
-    def filings(self, company: Company, as_of: date | None = None) -> list[Filing]:
+    def filings(self, company: Company, as_of: date | None = None, insiders_in: Window | None = None) -> list[Filing]:
         """List reports, oldest first, including all of the year up to `as_of`. Always asks the source.
 
-        Later filings are listed too, since `facts` needs them to judge its cache.
+        Later filings are listed too, since `facts` needs them to judge its cache. Form 4s are most of a company's
+        filings, so only those of `insiders_in` are listed.
         """
-        submissions = self._submissions(company.cik)
+        submissions = self._submissions(company.cik, insiders_in)
         filings = list(submissions.filings) if submissions else []
         for page in submissions.pages if submissions else ():
             if as_of and page.first <= as_of and as_of - page.last <= _RECENT and not _covers(filings, as_of):
                 filings += self._page(page)
-        if isinstance(self._transport, Folder):
-            announced = {filing.filed for filing in filings if filing.announces_results}
-            filings += [
-                Filing(accession=f"{UNLISTED}{day}", form="8-K", filed=day, items=("2.02",), tagged=False)
-                for day in self._transport.releases(company.ticker)
-                if day not in announced
-            ]
+        if isinstance(self._documents, Saved):
+            filings = self._documents.listing(company, filings, with_insiders=insiders_in is not None)
         return sorted(filings, key=lambda filing: (filing.filed, filing.accession))
 
     def facts(self, company: Company, concepts: Set[str], filings: Sequence[Filing]) -> CompanyFacts:
@@ -112,21 +122,18 @@ class Edgar:
         if copy := self._current(name, stamp, filings):
             return parse_trimmed(copy)
 
-        def parse(document: dict[str, Any]) -> CompanyFacts:
-            trimmed = trim(document, concepts)
-            parsed = parse_trimmed(trimmed)
+        if (fetched := self._with_predecessor(company, concepts, filings)) is None:
+            place = self._transport.locate(_facts_path(company.cik))
+            raise NotFoundError(
+                f"No financial data for {company.ticker} ({company.name}): there is no {place}. "
+                "Funds and some foreign issuers file none; in a folder, add the company's companyfacts file."
+            )
+        trimmed, parsed = fetched
+        if self._cache.is_kept:
             self._cache.put(name, trimmed, stamp)
             rows = [[each.accession, each.form, str(each.filed)] for each in arrivals_of(parsed.facts)]
             self._cache.put(f"arrivals-{company.subject}", {"rows": rows, "accessions": trimmed["accessions"]}, stamp)
-            return parsed
-
-        path = _facts_path(company.cik)
-        if (fetched := self._read(path, parse)) is None:
-            raise NotFoundError(
-                f"No financial data for {company.ticker} ({company.name}): there is no {self._transport.locate(path)}. "
-                "Funds and some foreign issuers file none; in a folder, add the company's companyfacts file."
-            )
-        return fetched
+        return parsed
 
     def arrivals(self, company: Company, concepts: Set[str], filings: Sequence[Filing]) -> list[Arrival]:
         """The filings behind `facts`, which are cached apart so that a quiet day need not read the facts."""
@@ -140,38 +147,64 @@ class Edgar:
 
     def documents(self, company: Company, filing: Filing) -> Iterator[bytes]:
         """Yield a filing's text, lazily: its EX-99 exhibits, or for a report or a bare 8-K the form itself."""
-        if isinstance(self._transport, Folder):
-            path = self._transport.releases(company.ticker).get(filing.filed) if filing.announces_results else None
-            if path and (data := self._transport.fetch(path)):
-                yield data
-            return
-        folder = f"/Archives/edgar/data/{company.cik}"
-        for name in self._document_names(f"{folder}/{filing.accession}-index.html", filing):
-            key = f"text-{company.subject}-{digest(filing.accession, name)}"
-            if copy := self._cache.get(key):
-                yield copy.document["text"].encode(errors="replace")
-            elif data := self._transport.fetch(f"{folder}/{filing.accession.replace('-', '')}/{name}"):
-                with suppress(InputError):  # Whoever reads the document says why it cannot be read.
-                    self._cache.put(key, {"text": decode(data, name, windows_1252=True)})
-                yield data
+        if not filing.periodic:
+            yield from self._documents.exhibits(company, filing)
+        elif data := self.form(company, filing):
+            yield data
 
-    def _document_names(self, index: str, filing: Filing) -> list[str]:
-        """A filing never changes, so neither does its index."""
-        key = f"index-{filing.accession}"
-        if copy := self._cache.get(key):
-            return list(copy.document["names"])
-        if (page := self._transport.fetch(index)) is None:
-            return []
-        try:
-            entries = entries_of(decode(page, index, windows_1252=True))
-        except InputError:
-            entries = None
-        if entries is None:
-            raise self._transport.damaged(index, "is not a filing's index page")
-        exhibits = [] if filing.periodic else [entry.name for entry in entries if entry.kind.startswith("EX-99")]
-        names = exhibits[:_MOST_EXHIBITS] or [entry.name for entry in entries if entry.kind == filing.form][:1]
-        self._cache.put(key, {"names": names})
-        return names
+    def form(self, company: Company, filing: Filing) -> bytes | None:
+        """A filing's main document, or None if the source lacks it."""
+        return self._documents.form(company, filing)
+
+    def verdict(self, filing: Filing, judge: Callable[[], str | None]) -> str | None:
+        """What `judge` made of a filing's text when it was first asked, so that a quiet day reads none again.
+
+        None means that there was no text, which is asked about again only while the filing is new.
+        """
+        key = f"verdict-{filing.accession}"
+        copy = self._cache.get(key)
+        if copy and (copy.document["verdict"] or copy.fetched_at.date() - filing.filed > _FACTS_LAG):
+            return cast(str | None, copy.document["verdict"])
+        found = judge()
+        self._cache.put(key, {"verdict": found})
+        return found
+
+    def is_time_to_ask(self, company: Company, wait: str) -> bool:
+        """Whether a poll should download facts that are late. `wait` names what it is waiting with.
+
+        The pause is half as long as the wait so far, and at most an hour. A yes counts as an attempt.
+        """
+        key, now = f"awaited-{company.subject}", clock.now()
+        copy = self._cache.get(key, wait)
+        since = datetime.fromisoformat(copy.document["since"]) if copy else now
+        if copy and now - copy.fetched_at < min((copy.fetched_at - since) / 2, _LONGEST_PAUSE):
+            return False
+        self._cache.put(key, {"since": since.isoformat()}, wait)
+        return True
+
+    def _with_predecessor(self, company: Company, concepts: Set[str], filings: Sequence[Filing]) -> _Facts | None:
+        def read(cik: int) -> _Facts | None:
+            return self._read(_facts_path(cik), lambda document: _parsed(trim(document, concepts)))
+
+        fetched = read(company.cik)
+        own = fetched.trimmed if fetched else {"name": company.name, "rows": [], "accessions": []}
+        if not may_have_predecessor(own, filings):
+            return fetched
+        notices = [filing.accession for filing in filings if filing.form in SUCCESSION_FORMS]
+        moved = self._cache.get("moved")
+        likely = [*filter(None, [moved and moved.document.get(company.ticker)])]
+        likely += submitters([*notices, *own["accessions"]], company.cik)
+        if own["rows"] and isinstance(self._transport, Folder):
+            tickers = self._ticker_list(_TICKERS_KEEP)
+            unlisted = [cik for cik in self._transport.ciks() if not (tickers and tickers.find(str(cik)))]
+            likely += unlisted if len(unlisted) <= _MOST_UNLISTED else ()
+        for cik in dict.fromkeys(each for each in likely if each != company.cik):
+            # Another company's damaged file is no fault of this one's.
+            with suppress(InputError):
+                earlier = read(cik)
+                if earlier and (both := joined(own, earlier.trimmed, cik)):
+                    return _parsed(both)
+        return fetched
 
     def _current(self, name: str, stamp: str, filings: Sequence[Filing]) -> dict[str, Any] | None:
         tagged = [filing for filing in filings if filing.may_bring_facts]
@@ -180,8 +213,8 @@ class Edgar:
             return copy.document
         return None
 
-    def _submissions(self, cik: int) -> Submissions | None:
-        return self._read(f"/submissions/CIK{cik:010d}.json", parse_submissions)
+    def _submissions(self, cik: int, insiders_in: Window | None = None) -> Submissions | None:
+        return self._read(f"/submissions/CIK{cik:010d}.json", partial(parse_submissions, insiders_in=insiders_in))
 
     def _page(self, page: Page) -> tuple[Filing, ...]:
         stamp = digest(page.first, page.last)
@@ -223,10 +256,17 @@ class Edgar:
     def _keep_tickers(self, document: dict[str, Any]) -> Tickers:
         tickers = Tickers(document)
         self._cache.put("tickers", document)
+        if self._tickers and (moved := tickers.moved_since(self._tickers)):
+            known = self._cache.get("moved")
+            self._cache.put("moved", (known.document if known else {}) | moved)
         return tickers
 
     def _read(self, path: str, parse: Callable[[dict[str, Any]], T]) -> T | None:
         return read_json(self._transport, path, parse)
+
+
+def _parsed(trimmed: Trimmed) -> _Facts:
+    return _Facts(trimmed, parse_trimmed(trimmed))
 
 
 def _facts_path(cik: int) -> str:
@@ -235,7 +275,7 @@ def _facts_path(cik: int) -> str:
 
 def _covers(filings: Sequence[Filing], as_of: date) -> bool:
     """Whether the list reaches back to a periodic report by `as_of`: nothing before that one is news."""
-    return any(filing.periodic and not filing.amendment and filing.filed <= as_of for filing in filings)
+    return any(filing.periodic and not filing.amendment and filing.known <= as_of for filing in filings)
 
 
 def _stamp(concepts: Set[str], filings: Sequence[Filing]) -> str:
@@ -248,32 +288,3 @@ def _caught_up(arrived: Set[str], fetched: date, tagged: Sequence[Filing]) -> bo
     amendments = [filing for filing in tagged if filing.periodic and filing.tagged][-1:]
     awaited = reports[-1:] + amendments + [filing for filing in tagged if fetched - filing.filed <= _FACTS_LAG]
     return all(filing.accession in arrived for filing in awaited)
-
-
-class IndexEntry(NamedTuple):
-    kind: str
-    name: str
-
-
-def entries_of(page: str) -> list[IndexEntry] | None:
-    """The readable documents of a filing's index page in the order listed, or None if this is no such page.
-
-    That page alone says which file is the release. Only a file's name is taken from its link, so that a page cannot
-    send a request elsewhere.
-    """
-    if len(page) > MAX_CHARACTERS:
-        return None
-    root = etree.HTML(page.encode(errors="replace") or b" ", etree.HTMLParser(encoding="utf-8"))
-    entries, column = [], None
-    for row in root.iter("tr") if root is not None else ():
-        if row.find(".//tr") is not None:
-            continue
-        cells = [" ".join("".join(map(str, cell.itertext())).split()) for cell in row.iterchildren("td", "th")]
-        link = row.find(".//a")
-        if "Type" in cells:
-            column = cells.index("Type")
-        elif column is not None and column < len(cells) and link is not None:
-            name = (link.get("href") or "").rpartition("/")[2]
-            if _NAME.fullmatch(name) and cells[column]:
-                entries.append(IndexEntry(cells[column].upper(), name))
-    return None if column is None else entries

@@ -63,14 +63,20 @@ class Folder:
             return None
         return status.st_mtime_ns, status.st_size
 
-    def releases(self, ticker: str) -> dict[date, str]:
-        """The path of each `releases/TICKER-YYYY-MM-DD.htm`, by its date."""
-        found: dict[date, str] = {}
-        for file in sorted((self._root / "releases").glob("*.htm*")):
-            if match := re.fullmatch(rf"{re.escape(ticker)}-([0-9-]{{10}})\.html?(?:\.gz)?", file.name, re.IGNORECASE):
+    def saved(self, kind: str, ticker: str) -> dict[date, list[str]]:
+        """The paths of `KIND/TICKER-YYYY-MM-DD.htm`, by date. In `other`, more may follow the date, and XML counts."""
+        ending = r"(?:-[\w.-]*)?\.(?:html?|xml)" if kind == "other" else r"\.html?"
+        found: dict[date, list[str]] = {}
+        for file in sorted((self._root / kind).glob("*-*")):
+            if match := re.fullmatch(rf"{re.escape(ticker)}-([0-9-]{{10}}){ending}(?:\.gz)?", file.name, re.IGNORECASE):
                 with suppress(ValueError):
-                    found.setdefault(date.fromisoformat(match[1]), f"/releases/{file.name}")
+                    found.setdefault(date.fromisoformat(match[1]), []).append(f"/{kind}/{file.name}")
         return found
+
+    def ciks(self) -> list[int]:
+        """The companies that it has facts for."""
+        names = (re.match(r"CIK([0-9]{10})\.json", file.name) for file in (self._root / "companyfacts").glob("CIK*"))
+        return sorted({int(match[1]) for match in names if match})
 
     def _file(self, path: str) -> Path:
         plain = self._root / path.removeprefix("/files").removeprefix("/api/xbrl").lstrip("/")
@@ -172,6 +178,16 @@ def gunzipped(data: bytes, limit: int) -> bytes:
         if not member.eof:
             break
     raise ValueError("damaged gzip data")
+
+
+def read_saved(path: Path, limit: int) -> bytes:
+    """A filing that a user saved, gzipped or not. Its reader refuses one that unpacks to over `limit`."""
+    try:
+        return gunzipped(read_bytes(path, max_bytes=limit), limit)
+    except ValueError:
+        raise InputError(
+            f"Could not check {path}: it is a truncated or damaged gzip file. Download it again."
+        ) from None
 
 
 def _inflated(transport: Transport, path: str, data: bytes) -> bytes:

@@ -73,7 +73,11 @@ ANY_INVESTMENTS = (
     *("PaymentsToAcquireAvailableForSaleSecuritiesDebt", "CashAndCashEquivalents"),
 )
 _STAGES = (
-    ("InventoryFinishedGoodsNetOfReserves", "InventoryWorkInProcessNetOfReserves", "InventoryRawMaterialsNetOfReserves"),
+    (
+        "InventoryFinishedGoodsNetOfReserves",
+        "InventoryWorkInProcessNetOfReserves",
+        "InventoryRawMaterialsNetOfReserves",
+    ),
     ("InventoryFinishedGoods", "InventoryWorkInProcess", "InventoryRawMaterials"),
 )
 _UNFINISHED = (
@@ -351,7 +355,14 @@ SPENDING = concepts_of(FLOWS["capital_spending"]) | {"PaymentsToAcquireEquipment
 ALL = (
     concepts_of(*FLOWS.values(), *BALANCES.values(), BANK_REVENUE, EPS, SHARES, CLAIMS, INTEREST, TO_COMMON, GOODWILL)
     | DEBT.union(SPENDING, DEPRECIATION, ALL_COSTS, *MAKE_REVENUE, [EXCISE])
-    | {*CONTINUING_EPS.add, DEBT_BEFORE_DISCOUNT, DEBT_NEXT_YEAR, "LiabilitiesCurrent", "AssetsCurrent", *ANY_INVESTMENTS}
+    | {
+        *CONTINUING_EPS.add,
+        DEBT_BEFORE_DISCOUNT,
+        DEBT_NEXT_YEAR,
+        "LiabilitiesCurrent",
+        "AssetsCurrent",
+        *ANY_INVESTMENTS,
+    }
     | {name for group in OWED_WITHIN_YEAR + OWED_LATER for name in group}
     | {name for _, others, total in DEBT_BY_KIND for name in (*others, total)}
     | {*WITHIN_REVENUE, "Assets", "RealEstateInvestmentPropertyNet", "InvestmentProperty", "InsuranceRevenue"}

@@ -37,7 +37,9 @@ def company_figures(edgar: Edgar, symbol: str, as_of: date | None) -> list[Figur
     """Every quarter and year, oldest first, each as it was last filed by `as_of`."""
     company = edgar.resolve(symbol)
     listed = edgar.filings(company)
-    history = History(company, known_on(edgar.facts(company, concepts.ALL, listed).facts, as_of), as_of)
+    tagged = edgar.facts(company, concepts.ALL, listed)
+    company = company.model_copy(update={"predecessor": tagged.predecessor})
+    history = History(company, known_on(tagged.facts, as_of), as_of)
     history.stated_eps = Announcements(edgar, company, listed, as_of).fourth_quarter_eps(history.quarters)
     periods = sorted(history.quarters + history.years, key=lambda period: (period.end, period.quarter is None))
     return [figure for period in periods for figure in history.figures(period)]
@@ -108,7 +110,7 @@ class History:
             return self._figure("cash_and_investments", period, total.terms, total.filed)
         if cash and held:
             return self._figure("cash_and_investments", period, cash.terms + held.terms, cash.filed)
-        own = self._balances["cash"].readings.get(day, ())
+        own = self._balances["cash"].readings.get(day, [])
         if not cash or any(self._ledger.tags_any(each.fact.accession, concepts.ANY_INVESTMENTS) for each in own):
             return None
         # Investments may have a concept of the company's own, and would then leave a gap in current assets.

@@ -37,6 +37,7 @@ _BALANCES: dict[Kind, tuple[str, ...]] = {
     "insurer": ("cash", "debt", "equity", "diluted_shares"),
     "reit": ("cash", "debt", "equity", "diluted_shares"),
 }
+_IN_TEXT = ("cash_and_investments", "debt_current", "buybacks", "dividends", "impairment", "restructuring")
 _LEFT_OUT_BY_KIND = {
     "bank": "Margins, cash flow and debt say little about a bank, and are left out.",
     "insurer": "Gross margin and free cash flow say little about an insurer, and are left out.",
@@ -54,7 +55,7 @@ _CHART = Markup(
 
 _COLUMNS = (
     *("fiscal_label", "period_start", "period_end", "metric", "value", "unit"),
-    *("split_factor", "estimate", "formula", "filed", "source"),
+    *("split_factor", "estimate", "formula", "filed", "source", "segment"),
 )
 _STARTS_FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
@@ -129,8 +130,10 @@ class Table:
     def workings(self) -> list[str]:
         panel, lines = self._panel, []
         ends = [panel.year_ago(panel.latest), panel.latest]
-        for metric in (*self._rows, *_BALANCES[self._kind]):
-            periods = ends if metric in _BALANCES[self._kind] else self._periods
+        for metric in (*self._rows, *_BALANCES[self._kind], *_IN_TEXT):
+            periods = self._periods if metric in self._rows else ends
+            if metric in _IN_TEXT[2:]:
+                periods = [period for period in ends[1:] if panel.value(metric, period)]
             figures = [figure for period in periods if (figure := panel.figure(metric, period))]
             sums = [f"{figure.fiscal_label} = {self._working(figure)}" for figure in figures if _derived(figure)]
             if sums and metric != "free_cash_flow":

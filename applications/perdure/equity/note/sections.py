@@ -17,6 +17,7 @@ _WHAT = {
     "other": "is not a release of quarterly results",
     "unreadable": "may hold quarterly results, but they could not be read with confidence",
     "missing": "has an exhibit that this source does not hold",
+    "unchecked": "may hold results, but Perdure could not check it",
 }
 
 
@@ -138,9 +139,11 @@ def _escaped(text: str) -> str:
 
 
 def summary_of(notice: Notice) -> str:
-    """An Item 2.02 filing that gave no figures, reported as what it is."""
+    """An announcement that gave no figures, reported as what it is."""
     title = f": “{notice.title}”" if notice.title else ""
-    return f"The 8-K of {notice.filing.filed} (Item 2.02) {_WHAT[notice.kind]}{title}."
+    if notice.filing.form != "6-K":
+        return f"The {notice.filing.name} (Item 2.02) {_WHAT[notice.kind]}{title}."
+    return f"The {notice.filing.name} {_WHAT[notice.kind] if notice.is_sought else 'announces results'}{title}."
 
 
 def blocks_of(notice: Notice, links: Links) -> list[str]:

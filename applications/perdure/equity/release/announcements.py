@@ -1,11 +1,13 @@
-"""A company's Item 2.02 filings, fetched and read as they are needed."""
+"""A company's announcements of results, fetched and read as they are needed."""
 
 import re
 from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
+from perdure.equity.disclosures import Unchecked
 from perdure.equity.edgar.company import Company
+from perdure.equity.edgar.documents import DamagedDocumentError
 from perdure.equity.edgar.filings import Filing
 from perdure.equity.edgar.source import Edgar
 from perdure.equity.figures.calendar import Period
@@ -24,6 +26,7 @@ _BOILERPLATE = re.compile(
     re.IGNORECASE,
 )
 _ITEM = re.compile(r"item 2\.02", re.IGNORECASE)
+_FOREIGN_COVER = re.compile(r"foreign private issuer|form [24]0-f|rule 101\(b\)|12g3-2|duly caused", re.IGNORECASE)
 _RELEASED_WITHIN_DAYS = 100
 _FOURTH_QUARTERS_FETCHED = 2
 
@@ -43,19 +46,25 @@ class Announcement(NamedTuple):
     adjusted: tuple[Adjusted, ...] = ()
     splits: tuple[float, ...] = ()
     """The ratios of those that it announces."""
+    prose: tuple[str, ...] = ()
 
 
 class Announcements:
     def __init__(self, edgar: Edgar, company: Company, listed: Sequence[Filing], as_of: date | None) -> None:
         self._edgar = edgar
         self._company = company
-        self._filings = [each for each in listed if each.announces_results and each.filed <= (as_of or date.max)]
+        self._filings = [each for each in listed if each.announces_results and each.known <= (as_of or date.max)]
         self._read: dict[str, Announcement | None] = {}
+        self.unchecked: list[Unchecked] = []
 
     def read(self, filing: Filing) -> Announcement | None:
-        """None if the source does not have the exhibit."""
+        """None if the source does not have the exhibit whole."""
         if filing.accession not in self._read:
-            self._read[filing.accession] = self._fetched(filing)
+            try:
+                self._read[filing.accession] = self._fetched(filing)
+            except DamagedDocumentError as error:
+                self._read[filing.accession] = None
+                self.unchecked.append(Unchecked(filing=filing, why=error.fault, is_sought=True))
         return self._read[filing.accession]
 
     def of_quarter(self, period: Period) -> Announcement | None:
@@ -66,6 +75,7 @@ class Announcements:
                     found = self.read(filing)
                 except (InputError, UnavailableError):
                     self._filings = []
+                    self.unchecked.append(Unchecked(filing=filing, why="could not be fetched", is_sought=True))
                     return None
                 if found and found.release and abs((found.release.end - period.end).days) <= CLOSING_SLACK:
                     return found
@@ -96,7 +106,10 @@ class Announcements:
                 continue
             prose = prose_of(blocks)
             found = Announcement(filing, *_head(prose), read_release(blocks), tuple(guidance_in(blocks)))
-            found = found._replace(splits=(*(first.splits if first else ()), *splits_in(prose)))
+            found = found._replace(
+                splits=(*(first.splits if first else ()), *splits_in(prose)),
+                prose=(*(first.prose if first else ()), *prose),
+            )
             if found.release:
                 # The statements may be in a supplement, behind the release that has the words.
                 guidance = found.guidance or (first.guidance if first else ())
@@ -109,6 +122,8 @@ class Announcements:
 def _head(prose: list[str]) -> tuple[str, str]:
     """The title and the first paragraph. An 8-K with no exhibit says its piece under the item's heading."""
     start = next((index for index, text in enumerate(prose[:80]) if _ITEM.match(text)), 0)
+    if any(_FOREIGN_COVER.search(text) for text in prose[:15]):
+        start = max((index + 1 for index, text in enumerate(prose[:45]) if _FOREIGN_COVER.search(text)), default=0)
     lines = [text for text in prose[start : start + 30] if len(text.split()) > 3 and not _BOILERPLATE.search(text[:80])]
     opening = next((text for text in lines[1:] if len(text) > 100), "")
     return one_line(lines[0], 200) if lines else "", opening if len(opening) <= 700 else ""

@@ -1,4 +1,4 @@
-"""What a release says of the future: its own words, and the revenue that they guide to."""
+"""What a release says of the future, in its own words."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ _QUANTITY = re.compile(r"[$€£] ?\(?[\d.]|\d ?(?:%|percent)|\b(?:single|double
 _SUBJECT = re.compile(
     r"revenue|sales|earnings|\beps\b|margin|income|expenses|per share|cash flow|ffo|ebitda|tax rate", re.IGNORECASE
 )
-_WITHDRAWN = re.compile(
+_STANCE = re.compile(
     r"\b(?:withdr[ae]w\w*|suspend\w*|not (?:be )?(?:provid|issu)\w*|reaffirm\w*"
     r"|reiterat\w*)\b[^.]{0,80}\b(?:guidance|outlook)\b",
     re.IGNORECASE,
@@ -38,22 +38,6 @@ _MOST_HEADINGS = 50
 _SECTION_BLOCKS = 20
 _LONGEST = 500
 
-_ORDINALS = ("first", "second", "third", "fourth")
-_QUARTER = re.compile(rf"\b(?:({'|'.join(_ORDINALS)})[ -](?:fiscal )?quarter|q([1-4]))\b")
-_YEAR = re.compile(r"\bfull[ -](?:fiscal )?year|\bannual|\bfor the (?:fiscal )?year|\band (?:for )?(?:fiscal|fy)")
-_ANY_PERIOD = re.compile(r"\b(?:quarter|year|fiscal|fy|20\d\d)")
-_AMOUNT = r"\$ ?(\d[\d,]{0,18}(?:\.\d+)?)(?: ?(billion|million))?"
-# Any other word before "revenue" may name a segment or an adjusted measure.
-_REVENUE = re.compile(
-    r"(?:^|/ |: |\b(?:expects|anticipates|quarter(?: of)?(?: fiscal)?(?: year)?(?: 20\d\d)?,?) )"
-    r"(?:(?:total|consolidated) )?(?:revenues?|net sales)"
-    r"(?: (?:is|are|expected|to|be|of|in|the|a|range|between|from|approximately|about))* "
-    rf"{_AMOUNT}(?: ?(?:to|and|-|–) ?{_AMOUNT}"
-    rf"|,? (?:plus or minus|\+/-|±) ?(?:(\d{{1,3}}(?:\.\d+)?) ?(?:%|percent)|{_AMOUNT}))?"
-    r"(?=$|[.;,](?: |$)| / | and [a-z]| for )"
-)
-_SCALES = {"billion": 1e9, "million": 1e6}
-
 
 def guidance_in(blocks: Sequence[Block]) -> list[str]:
     """The section on the outlook if there is one, or else single sentences."""
@@ -63,7 +47,7 @@ def guidance_in(blocks: Sequence[Block]) -> list[str]:
         section = list(_section(blocks[index : index + _SECTION_BLOCKS]))
         if len(title.split()) > 2:
             section.insert(0, title)
-        while section and not (_QUANTITY.search(section[-1]) or _WITHDRAWN.search(section[-1])):
+        while section and not (_QUANTITY.search(section[-1]) or _STANCE.search(section[-1])):
             section.pop()
         if section:
             return section[:_MOST]
@@ -80,13 +64,13 @@ def _is_heading(block: Block) -> bool:
 
 def _looks_ahead(sentence: str) -> bool:
     measured = _FORWARD.search(sentence) and _QUANTITY.search(sentence) and _SUBJECT.search(sentence)
-    return bool(_WITHDRAWN.search(sentence) or (measured and not _PAST.search(sentence)))
+    return bool(_STANCE.search(sentence) or (measured and not _PAST.search(sentence)))
 
 
 def _belongs(sentence: str) -> bool:
     if _PAST.search(sentence) and not _FORWARD.search(sentence):
         return False
-    return bool(_QUANTITY.search(sentence) or sentence.endswith(":") or _WITHDRAWN.search(sentence))
+    return bool(_QUANTITY.search(sentence) or sentence.endswith(":") or _STANCE.search(sentence))
 
 
 def _section(blocks: Sequence[Block]) -> Iterator[str]:
@@ -113,33 +97,3 @@ def _section(blocks: Sequence[Block]) -> Iterator[str]:
 
 def _sentences(text: str) -> list[str]:
     return [each for each in _SENTENCE_END.split(text.lstrip("•·●▪◦ ")) if len(each) <= _LONGEST]
-
-
-def guided_revenue(passages: Sequence[str], quarter: int) -> tuple[float, float] | None:
-    """The low and the high end of the revenue guided to for a quarter, where the words leave no doubt.
-
-    A passage that names no period is about that of the last one that did.
-    """
-    found, is_ours = set(), False
-    for passage in (each.lower() for each in passages):
-        if _ANY_PERIOD.search(passage) or _QUARTER.search(passage):
-            named = {int(digit or _ORDINALS.index(word) + 1) for word, digit in _QUARTER.findall(passage)}
-            is_ours = named == {quarter} and not _YEAR.search(passage)
-        if is_ours and (match := _REVENUE.search(passage)) and (ends := _ends(match)):
-            found.add(ends)
-    return found.pop() if len(found) == 1 else None
-
-
-def _ends(match: re.Match[str]) -> tuple[float, float] | None:
-    first, first_scale, second, second_scale, share, margin, margin_scale = match.groups()
-    if not (first_scale or second_scale) or (margin and not margin_scale):
-        return None
-    value = _amount(first, first_scale or second_scale)
-    if second:
-        return value, _amount(second, second_scale or first_scale)
-    spread = _amount(margin, margin_scale) if margin else value * float(share or 0) / 100
-    return round(value - spread), round(value + spread)
-
-
-def _amount(digits: str, scale: str) -> float:
-    return round(float(digits.replace(",", "")) * _SCALES[scale])

@@ -7,17 +7,19 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from perdure.equity.edgar.transport import gunzipped
+from perdure.equity.edgar.documents import DamagedDocumentError, fault_of
+from perdure.equity.edgar.transport import read_saved
 from perdure.equity.figures.figure import Figure, unit_of
+from perdure.equity.figures.parts import Part
 from perdure.equity.release.captions import SCALES, Narrative, currency_of, stated_scale
 from perdure.equity.release.document import MAX_BYTES, Block, parse_document, prose_of
 from perdure.equity.release.entry import EARNED, Entry
 from perdure.equity.release.flattened import unflattened
+from perdure.equity.release.parts import parts_in
 from perdure.equity.release.quarter import Quarter
 from perdure.equity.release.sheets import Sheet, sheets_of
 from perdure.equity.release.statement import Statement, with_lengths
 from perdure.plugin import InputError
-from perdure.plugin.text import read_bytes
 
 HEADLINE = ("revenue", "net_income", "eps_diluted", "operating_cash_flow")
 _SUPPORTING = (
@@ -55,6 +57,8 @@ class Release(NamedTuple):
     to_date: dict[str, Reading]
     """Cash flow, where only a longer period is given."""
     to_date_days: int | None
+    parts: tuple[tuple[Part, ...], ...] = ()
+    """Each way in which it breaks the quarter's revenue down."""
 
 
 class _Table(NamedTuple):
@@ -81,10 +85,9 @@ class _Table(NamedTuple):
 
 def read_release_file(path: Path) -> list[Figure]:
     """Revenue, net income, diluted EPS and operating cash flow, for the quarter that a saved release reports."""
-    try:
-        data = gunzipped(read_bytes(path, max_bytes=MAX_BYTES), MAX_BYTES)
-    except ValueError:
-        raise InputError(f"{path} is a truncated or damaged gzip file. Download it again.") from None
+    data = read_saved(path, MAX_BYTES)
+    if 0 < len(data) <= MAX_BYTES and (fault := fault_of(data)):
+        raise DamagedDocumentError(str(path), fault)
     if (release := read_release(parse_document(data, str(path)))) is None:
         raise InputError(
             f"{path} is not a release of quarterly results, or none that can be read with confidence: it has no HTML "
@@ -166,7 +169,20 @@ def _from_tables(blocks: list[Block]) -> Release | None:
         quarter=found,
         to_date=_cash_flow(longer, main, scale) if len(lengths) == 1 else {},
         to_date_days=min(filter(None, lengths), default=None),
+        parts=_parts(tables, found.get("revenue"), scale),
     )
+
+
+def _parts(tables: list[_Table], revenue: Reading | None, scale: int | None) -> tuple[tuple[Part, ...], ...]:
+    if not (revenue and revenue.year_ago and scale):
+        return ()
+    found = [
+        tuple(parts)
+        for table in tables[:_MOST_STATEMENTS]
+        if table.year_ago is not None
+        for parts in parts_in(table.sheet, table.column, table.year_ago, (revenue.value, revenue.year_ago), scale)
+    ]
+    return tuple({tuple(part.value for part in parts): parts for parts in found}.values())
 
 
 def _without_segments(tables: list[_Table], narrative: Narrative) -> list[_Table]:

@@ -94,6 +94,8 @@ class Line(NamedTuple):
     """By column."""
     runs_on: bool = False
     """It begins in lower case, so the row above may be the start of its label."""
+    title: str = ""
+    """The label as it is printed, without the marks of footnotes."""
 
 
 class Sheet(NamedTuple):
@@ -338,7 +340,8 @@ def _lines(body: list[Row], extents: list[Extent], places: list[int | None]) -> 
             if not amount.is_rate and len(set(touched)) == 1 and touched[0] is not None:
                 values.setdefault(touched[0], amount.value)
         runs_on = opens and is_unfinished and bool(re.match(r"[a-z]{2,}\b", text) or _ends_a_name(section[-1], label))
-        lines.append(Line(label, section, opens, values, runs_on))
+        title = re.sub(r"(?: ?(?:\(\w\)|[*†:$]|\.{2,}))+$", "", text[:LONGEST_TITLE])
+        lines.append(Line(label, section, opens, values, runs_on, title))
         opens = False
     return lines
 

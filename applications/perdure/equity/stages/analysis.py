@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from perdure.equity.analysis import funding, income
+from perdure.equity.analysis.charges import tagged_charges
 from perdure.equity.analysis.continuity import CORRECTION, follow_up, since
 from perdure.equity.analysis.flags import RESTATED, cautions, red_flags, unseen
+from perdure.equity.analysis.guidance import against_guidance
+from perdure.equity.analysis.liquidity import liquidity
 from perdure.equity.analysis.measures import measures
 from perdure.equity.analysis.panel import Panel, panel_of
+from perdure.equity.analysis.ranking import points_of
 from perdure.equity.checkpoints import Analysis, Assignment, NoteState, Point, Remark, Research
 from perdure.equity.stages.findings import company_tag, scope_of
 from perdure.equity.view import scoring
@@ -18,10 +21,7 @@ POINTS_IN_NOTE = 3
 # An announcement outside the quarterly round is often a warning, so it ranks with a large change.
 _NOTICE_WEIGHT = 5
 _ALERT_WEIGHT = 5
-_FINDERS = (
-    *(income.revenue, income.margins, income.earnings, funding.revenue_mix, funding.bank_costs, funding.credit),
-    *(funding.cash_flow, funding.working_capital, funding.borrowing, funding.share_count),
-)
+_GRAVEST_IN_FIGURES = 5
 
 
 def analyse(memory: Memory, assignment: Assignment, research: Research) -> Analysis:
@@ -30,12 +30,12 @@ def analyse(memory: Memory, assignment: Assignment, research: Research) -> Analy
     scope = scope_of(assignment, "analysis")
     recalled = {record.key: record for record in memory.get(scope, research.findings)}
     findings = [recalled[key] for key in research.findings if key in recalled]
-    points = sorted((point for find in _FINDERS if (point := find(panel))), key=lambda point: -point.score)
+    points = points_of(panel, research.disclosures)
 
     flags, view = red_flags(panel, research, assignment.as_of), research.view
     alerts = list(scoring.alerts(panel, view)) if view else []
     events = _events(findings, restated=any(flag.title == RESTATED for flag in flags))
-    warnings = [*cautions(panel, research.pending, assignment.as_of), *research.doubts, *events]
+    warnings = [*cautions(panel, research, assignment.as_of), *research.doubts, *events]
     warnings += [said for crossed, said in alerts if not crossed]
     if len(findings) < len(research.findings):
         warnings.append(Remark(text="Some findings were removed from memory, so a split or revision may go unsaid."))
@@ -52,7 +52,8 @@ def analyse(memory: Memory, assignment: Assignment, research: Research) -> Analy
     weight = _NOTICE_WEIGHT if research.is_notice else weight
     # What the figures show is already weighed, as a point or a revision.
     filed = {filing.accession for filing in research.alarming}
-    weight += sum(flag.weight for flag in unseen(flags, prior) if flag.accessions[0] in filed)
+    news = unseen(flags, prior)
+    weight += sum(flag.weight for flag in news if flag.accessions[0] in filed or flag.weight > _GRAVEST_IN_FIGURES)
     weight += _ALERT_WEIGHT * sum(crossed for crossed, _ in alerts) * new_period
     return Analysis(
         measures=tuple(measures(panel)),
@@ -65,9 +66,11 @@ def analyse(memory: Memory, assignment: Assignment, research: Research) -> Analy
         alerts=tuple(said for crossed, said in alerts if crossed),
         expectations=(
             *(scoring.against_estimates(panel, view) if view else ()),
-            *(scoring.against_guidance(panel, research.guided) if research.guided else ()),
+            *against_guidance(panel, research),
         ),
         standings=tuple(scoring.thesis_verdicts(panel, view)) if view else (),
+        liquidity=liquidity(panel),
+        charges=tuple(tagged_charges(panel)),
     )
 
 

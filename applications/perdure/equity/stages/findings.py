@@ -65,7 +65,9 @@ def findings(company: Company, panel: Panel, prior: NoteState | None, *, prelimi
         terms = f"{split.ratio:.4g}-for-1" if split.ratio > 1 else f"1-for-{1 / split.ratio:.4g} reverse"
         text = f"A {terms} stock split first shows in the filing of {split.filed}."
         if not split.is_usual:
-            text = f"The filing of {split.filed} restates earlier share counts to {split.ratio:.4g} times what they were."
+            text = (
+                f"The filing of {split.filed} restates earlier share counts to {split.ratio:.4g} times what they were."
+            )
         text += " Per-share figures and share counts are on the new basis."
         yield draft("split", f"split of {split.filed}", text, split.filed, [split.accession])
     if revisions:

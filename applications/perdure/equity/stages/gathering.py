@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from perdure.equity.analysis.continuity import reconcile
 from perdure.equity.analysis.panel import Panel
-from perdure.equity.checkpoints import Assignment, Basis, Guided, Market, NoteState, Notice, Remark, Research
+from perdure.equity.checkpoints import Assignment, Basis, Market, NoteState, Notice, Remark, Research
 from perdure.equity.edgar.company import Company
 from perdure.equity.edgar.facts import Fact, arrivals_of, known_on
 from perdure.equity.edgar.filings import PERIODIC_FORMS, Filing, alarms_of
 from perdure.equity.edgar.source import Edgar
+from perdure.equity.events import screening
 from perdure.equity.figures import concepts
 from perdure.equity.figures.accounts import Accounts, recent_accounts
 from perdure.equity.figures.history import History
@@ -19,9 +20,10 @@ from perdure.equity.market.feeds import screened
 from perdure.equity.market.sources import gather
 from perdure.equity.market.trading import ShareBasis, trading
 from perdure.equity.release.announcements import Announcement, Announcements
-from perdure.equity.release.guidance import guided_revenue
 from perdure.equity.release.preliminary import join
 from perdure.equity.stages.findings import findings, scope_of
+from perdure.equity.stages.library import Library, insiders_window
+from perdure.equity.stages.reading import disclosures_of
 from perdure.equity.stages.survey import LastNote, Survey, survey
 from perdure.equity.view.model import digest_of
 from perdure.plugin.memory import Memory
@@ -57,7 +59,8 @@ def latest_results(accounts: Accounts, found: Survey, announcements: Announcemen
         if read and read.release and (joined := join(accounts, found.company, filing, read.release)):
             doubts = tuple(Remark(text=text, accessions=(filing.accession,)) for text in joined.doubts)
             return Results(joined.accounts, read, doubts, tuple(notices))
-        notices.insert(0, _notice(filing, read, accounts))
+        is_damaged = any(each.filing == filing for each in announcements.unchecked)
+        notices.insert(0, Notice(filing=filing, kind="unchecked") if is_damaged else _notice(filing, read, accounts))
     return Results(accounts, None, (), tuple(notices))
 
 
@@ -68,20 +71,31 @@ def _notice(filing: Filing, read: Announcement | None, accounts: Accounts) -> No
     is_results = not title or (_OF_RESULTS.search(title) and not _AHEAD_OF_RESULTS.search(title))
     if read.release:
         is_results = read.release.end > accounts.latest.end
+    is_results = is_results or filing.form == "6-K"
     quotes = dict.fromkeys(filter(None, (read.opening, *(text for text in read.guidance if text not in read.opening))))
     return Notice(filing=filing, kind="unreadable" if is_results else "other", title=read.title, quotes=tuple(quotes))
 
 
 def research(edgar: Edgar, memory: Memory, assignment: Assignment, last_note: LastNote) -> Research:
-    """Read what is known of the company on the assignment's date, or stop early if the last note knew it all."""
+    """Read what is known of the company on the assignment's date, and write the findings to memory."""
+    found = gathered(edgar, assignment, last_note)
+    if found.accounts is None:
+        return found
+    drafts = findings(found.company, Panel(found.accounts), found.prior, preliminary=found.release is not None)
+    return found.model_copy(update={"findings": memory.add(scope_of(assignment, "research"), list(drafts)).keys})
+
+
+def gathered(edgar: Edgar, assignment: Assignment, last_note: LastNote) -> Research:
+    """Read the filings, or stop early if the last note knew them all."""
     company, as_of = edgar.resolve(assignment.symbol), assignment.as_of
-    listed = edgar.filings(company, as_of)
-    facts = edgar.facts(company, concepts.ALL, listed).facts
-    known = known_on(facts, as_of)
-    found = survey(company, listed, arrivals_of(known), assignment)
-    note = last_note(company.subject)
+    listed = screening.screened(edgar, company, edgar.filings(company, as_of, insiders_window(as_of)), as_of)
+    tagged = edgar.facts(company, concepts.ALL, listed)
+    company = company.model_copy(update={"predecessor": tagged.predecessor})
+    known = known_on(tagged.facts, as_of)
+    arrivals = arrivals_of(known)
+    note = last_note(company.subject) or (company.predecessor and last_note(f"{company.predecessor.cik:010d}"))
     prior = NoteState.model_validate(note.state) if note else None
-    if note and prior and found.repeats(edgar, note):
+    if note and prior and survey(company, listed, arrivals, assignment, prior.accessions).repeats(edgar, note):
         return Research(
             company=company,
             subject=company.subject,
@@ -90,21 +104,28 @@ def research(edgar: Edgar, memory: Memory, assignment: Assignment, last_note: La
             basis=prior.basis,
             latest_figures=prior.figures,
         )
+    found, library = survey(company, listed, arrivals, assignment), Library(edgar, company, listed, as_of)
+    if own := library.own_facts(found.pending):
+        known = known_on([*known, *own], as_of)
+        found = survey(company, listed, arrivals, assignment, list({fact.accession for fact in own}))
     announcements, history = Announcements(edgar, company, listed, as_of), History(company, known, as_of)
     history.stated_eps = announcements.fourth_quarter_eps(history.quarters[-_QUARTERS_SHOWN:])
     filed = recent_accounts(history)
     results = latest_results(filed, found, announcements)
+    panel = Panel(results.accounts)
     new = tuple(Filing(**each._asdict()) for each in found.arrived if prior and each.accession not in prior.accessions)
     basis, reconciliation = _reconciled(filed, prior)
     source = results.source or announcements.of_quarter(filed.latest)
     is_notice = _is_notice(results, prior, new, assignment)
-    drafts = findings(company, Panel(results.accounts), prior, preliminary=results.source is not None)
     flagged_from = min(as_of - _FLAGGED_FOR, prior.as_of if prior else as_of)
+    alarming = tuple(each for each in listed if flagged_from <= each.filed and each.known <= as_of and alarms_of(each))
+    disclosures = disclosures_of(panel, found, library, announcements, source)
+    others = {"events": library.events(alarming), "insiders": library.insiders()}
     unread = {notice.filing.accession for notice in results.notices if notice.kind != "other"}
-    return Research(
+    checkpoint = Research(
         company=company,
         subject=company.subject,
-        fingerprint=found.fingerprint([each.filing.accession for each in results.notices if each.kind == "missing"]),
+        fingerprint="",
         unchanged=False,
         basis="preliminary" if results.source else basis,
         latest_figures=[] if is_notice else results.accounts.latest_figures,
@@ -112,7 +133,6 @@ def research(edgar: Edgar, memory: Memory, assignment: Assignment, last_note: La
         accessions=tuple(each.accession for each in found.arrived),
         new_filings=new,
         pending=tuple(filing for filing in found.pending if filing.periodic or filing.accession in unread),
-        findings=memory.add(scope_of(assignment, "research"), list(drafts)).keys,
         prior=prior,
         release=results.source.filing if results.source else None,
         guidance=tuple(Remark(text=text, accessions=(source.filing.accession,)) for text in source.guidance)
@@ -122,33 +142,24 @@ def research(edgar: Edgar, memory: Memory, assignment: Assignment, last_note: La
         reconciliation=reconciliation if not results.source or (prior and prior.basis == "preliminary") else (),
         notices=results.notices,
         is_notice=is_notice,
-        alarming=tuple(each for each in listed if flagged_from <= each.filed <= as_of and alarms_of(each)),
+        alarming=alarming,
         adjusted=source.adjusted if source else (),
         adjusted_in=source.filing.accession if source else None,
-        guided=_guided(Panel(results.accounts), announcements),
+        disclosures=disclosures.model_copy(
+            update=others | {"unchecked": (*library.unchecked, *announcements.unchecked)}
+        ),
         view=assignment.view,
         market=market_of(
-            assignment,
-            company.ticker,
-            Panel(results.accounts),
-            source,
-            lambda: _share_basis(company, facts, listed),
+            assignment, company.ticker, panel, source, lambda: _share_basis(company, tagged.facts, listed)
         ),
     )
+    return checkpoint.model_copy(update={"fingerprint": found.fingerprint(checkpoint.sought)})
 
 
 def _share_basis(company: Company, facts: Sequence[Fact], listed: Sequence[Filing]) -> ShareBasis:
     every = known_on(facts, None)
     last_report = max((fact.filed for fact in every if fact.form in PERIODIC_FORMS), default=date.min)
     return ShareBasis(History(company, every, None).splits, last_report, listed)
-
-
-def _guided(panel: Panel, announcements: Announcements) -> Guided | None:
-    previous, quarter = panel.previous(panel.latest), panel.latest.quarter
-    earlier = announcements.of_quarter(previous) if previous and quarter else None
-    if not (earlier and quarter and (ends := guided_revenue(earlier.guidance, quarter))):
-        return None
-    return Guided(low=ends[0], high=ends[1], filed=earlier.filing.filed, accession=earlier.filing.accession)
 
 
 def _reconciled(filed: Accounts, prior: NoteState | None) -> tuple[Basis, tuple[Remark, ...]]:
@@ -166,12 +177,8 @@ def _is_notice(results: Results, prior: NoteState | None, new: tuple[Filing, ...
         return False
     last = results.notices[-1]
     if prior is None:
-        return (
-            not results.source and last.kind != "missing" and (assignment.as_of - last.filing.filed).days <= _FRESH_DAYS
-        )
-    unseen = last.filing.accession not in prior.pending or (last.filing.accession in prior.missing) != (
-        last.kind == "missing"
-    )
+        return not results.source and not last.is_sought and (assignment.as_of - last.filing.filed).days <= _FRESH_DAYS
+    unseen = last.filing.accession not in prior.pending or (last.filing.accession in prior.missing) != last.is_sought
     return unseen and not new and prior.period.end == results.accounts.latest.end
 
 

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 from perdure.equity.checkpoints import Assignment, NoteState, PriorNote
 from perdure.equity.edgar.company import Company
+from perdure.equity.edgar.documents import DamagedDocumentError
 from perdure.equity.edgar.facts import Arrival
-from perdure.equity.edgar.filings import PERIODIC_FORMS, Filing, alarms_of
+from perdure.equity.edgar.filings import PERIODIC_FORMS, UNLISTED, Filing, alarms_of
 from perdure.equity.edgar.source import Edgar
+from perdure.equity.events.screening import screened
 from perdure.equity.figures import concepts
+from perdure.plugin import UnavailableError
 from perdure.plugin.text import digest
 
 LastNote = Callable[[str], PriorNote | None]
@@ -30,7 +33,7 @@ class Survey(NamedTuple):
     """Red-flag filings since that report. Counted from it and not from today, so that none is news by growing old."""
 
     def fingerprint(self, missing: Sequence[str]) -> str:
-        """`missing` names the pending releases whose exhibits the source did not have."""
+        """`missing` names the filings whose text was needed and could not be had."""
         arrived, awaited = sorted(each.accession for each in self.arrived), [each.accession for each in self.pending]
         return digest(self.company.subject, arrived, awaited, sorted(missing), self.inputs_digest, *self.alarming)
 
@@ -39,10 +42,19 @@ class Survey(NamedTuple):
         if note is None:
             return False
         missing = NoteState.model_validate(note.state).missing
-        sought = (filing for filing in self.pending if filing.accession in missing)
-        return note.fingerprint == self.fingerprint(missing) and not any(
-            next(edgar.documents(self.company, filing), None) for filing in sought
-        )
+        sought = (filing for filing in self.listed if filing.accession in missing)
+        return note.fingerprint == self.fingerprint(missing) and not any(self._is_held(edgar, each) for each in sought)
+
+    def _is_held(self, edgar: Edgar, filing: Filing) -> bool:
+        try:
+            return next(edgar.documents(self.company, filing), None) is not None
+        except DamagedDocumentError:
+            return False
+        except UnavailableError:
+            # The note that went without it still stands, unless the filing is itself the news.
+            if filing in self.pending:
+                raise
+            return False
 
 
 def is_unchanged(edgar: Edgar, assignment: Assignment, last_note: LastNote) -> bool:
@@ -50,24 +62,37 @@ def is_unchanged(edgar: Edgar, assignment: Assignment, last_note: LastNote) -> b
     company = edgar.resolve(assignment.symbol)
     if (note := last_note(company.subject)) is None:
         return False
-    listed = edgar.filings(company, assignment.as_of)
-    return survey(company, listed, edgar.arrivals(company, concepts.ALL, listed), assignment).repeats(edgar, note)
+    listed = screened(edgar, company, edgar.filings(company, assignment.as_of), assignment.as_of)
+    arrivals, had = edgar.arrivals(company, concepts.ALL, listed), NoteState.model_validate(note.state).accessions
+    return survey(company, listed, arrivals, assignment, had).repeats(edgar, note)
 
 
-def survey(company: Company, listed: list[Filing], arrivals: Sequence[Arrival], assignment: Assignment) -> Survey:
-    """Which filings have arrived, are awaited or raise a flag, as of the assignment's date."""
+def survey(
+    company: Company,
+    listed: list[Filing],
+    arrivals: Sequence[Arrival],
+    assignment: Assignment,
+    read: Sequence[str] = (),
+) -> Survey:
+    """Which filings have arrived, are awaited or raise a flag, as of the assignment's date.
+
+    A report that was `read` from its own inline XBRL has arrived, so its tagged data is no news when it follows.
+    """
+    known = [filing for filing in listed if filing.known <= assignment.as_of]
     arrived = [each for each in arrivals if each.filed <= assignment.as_of]
     seen = {each.accession for each in arrived}
+    early = {each.accession for each in known if each.periodic and each.accession in read} - seen
+    seen |= early
+    arrived += [Arrival(each.accession, each.form, each.filed) for each in known if each.accession in early]
     last = max((each.filed for each in arrived if each.form in PERIODIC_FORMS), default=date.min)
-    pending = tuple(
-        filing
-        for filing in listed
-        if last <= filing.filed <= assignment.as_of
-        and filing.accession not in seen
-        and (
-            filing.form in PERIODIC_FORMS
-            or (filing.announces_results and (filing.filed - last).days > _SAME_RESULTS_DAYS)
-        )
-    )
-    alarming = tuple(each.accession for each in listed if last <= each.filed <= assignment.as_of and alarms_of(each))
+
+    def is_awaited(filing: Filing) -> bool:
+        days = (filing.filed - last).days
+        if filing.form in PERIODIC_FORMS:
+            # A saved report that no list names is the one whose facts came in about its day.
+            return days > _SAME_RESULTS_DAYS if UNLISTED.fullmatch(filing.accession) else days >= 0
+        return filing.announces_results and days > _SAME_RESULTS_DAYS
+
+    pending = tuple(each for each in known if each.accession not in seen and is_awaited(each))
+    alarming = tuple(each.accession for each in known if last <= each.filed and alarms_of(each))
     return Survey(company, listed, arrived, pending, assignment.inputs_digest, alarming)

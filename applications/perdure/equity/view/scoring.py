@@ -1,10 +1,10 @@
-"""Results against the analyst's tests, thresholds and estimates, and against the company's guidance."""
+"""Results against the analyst's tests, thresholds and estimates."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from perdure.equity.analysis.panel import Panel
-from perdure.equity.checkpoints import Guided, Remark, ThesisVerdict
+from perdure.equity.checkpoints import Remark, ThesisVerdict
 from perdure.equity.view.model import MARGINS, MEASURES, View, is_rate, number_in, threshold_in
 from perdure.equity.wording import capital, hedged, name_of, percent, points
 
@@ -65,26 +65,6 @@ def against_estimates(panel: Panel, view: View) -> Iterator[Remark]:
                 yield Remark(text=said, accessions=actual.accessions)
             else:
                 yield Remark(text=f"There is no {label} {_name(measure)} here to set against your estimate of {typed}.")
-
-
-def against_guidance(panel: Panel, guided: Guided) -> Iterator[Remark]:
-    """Revenue against the range that the release before guided to."""
-    actual, middle = _actual(panel, "revenue"), (guided.low + guided.high) / 2
-    # So wide a gap is likelier to be another period's guidance, or a segment's.
-    if not (actual and middle / 1.5 < actual.value < middle * 1.5 and panel.accounts.currency == "USD"):
-        return
-    low, high = panel.units.money(guided.low), panel.units.money(guided.high)
-    where = "within"
-    if actual.value > guided.high:
-        where = "above"
-    elif actual.value < guided.low:
-        where = "below"
-    text = f"Revenue of {actual.text} was {where} the company's guidance of {guided.filed}, "
-    if low == high:
-        text += f"{low}, by {percent(abs(actual.value / middle - 1))}."
-    else:
-        text += f"{low} to {high} ({percent(actual.value / middle - 1, signed=True)} on the midpoint)."
-    yield Remark(text=text, accessions=(*actual.accessions, guided.accession))
 
 
 def _tested(panel: Panel, test: str) -> tuple[bool | None, Remark]:

@@ -1,0 +1,1 @@
+"""Finding the sentences in which management explains its results. They are quoted, never paraphrased."""

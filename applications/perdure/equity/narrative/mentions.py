@@ -1,0 +1,155 @@
+"""Sentences that name a one-off item, a return of capital, or a segment's revenue."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from perdure.equity.disclosures import OneOff, Quote
+from perdure.equity.figures.calendar import Period
+from perdure.equity.narrative.reasons import is_plain, normal
+from perdure.equity.narrative.sentences import AMOUNT, FORWARD, PERIOD, Sentence, amount_of, timings_in
+
+_ITEM = (
+    r"(?:charges?(?![ -]off)|impairments?(?: loss(?:es)?| charges?)?|write-?(?:down|off)s?"
+    r"|(?:restructuring|severance)(?: and \w+)? (?:costs|expenses?)|(?:legal|litigation) (?:settlements?|accruals?)"
+    r"|(?:gain|loss)(?:es)? (?:on|from|related to) (?:the )?(?:early )?"
+    r"(?:sale|dispos|divest|extinguish|deconsolidat|refranchis)\w*"
+    r"|(?:one-time|non-?recurring|discrete)(?: [\w-]+){0,2} (?:benefit|gain|expense|cost|loss|payment)s?"
+    r"|(?:release|reversal) of (?:\w+ ){0,3}(?:reserves?|reserved(?: (?!related|from)\w+){0,2}|valuation allowance)"
+    r"|special assessment)"
+)
+_WORD = r"(?!(?:and|or|for|in|to|from|with|was|were)\b)[a-z][\w-]*,? "
+_ONE_OFFS = (
+    re.compile(rf"{AMOUNT},? (?:of |in )?(?:{_WORD}){{0,4}}?{_ITEM}\b", re.IGNORECASE),
+    re.compile(
+        r"\b(?:(?:goodwill|restructuring|impairment|litigation|one-time|non-cash|pre-tax|income|tax) ){0,4}"
+        rf"{_ITEM} (?:{_WORD}){{0,3}}?"
+        rf"(?:of|totaling|totaled|was|were) (?:approximately |about )?{AMOUNT}",
+        re.IGNORECASE,
+    ),
+)
+_ROUTINE = re.compile(
+    r"(?:service|finance|interest|depreciation|amortization|compensation|fixed|fuel|late) charges?|\bcumulative\b"
+    r"|since inception|to date\b|\bno (?:\w+ )?impairment",
+    re.IGNORECASE,
+)
+_CAUSE = re.compile(
+    r".{0,60}? ((?:associated with|related to|relating to) [^,.;$(]{4,70}?)(?= as | in the | which |[,.;(])"
+)
+_MOST_ONE_OFFS = 4
+
+_BUYBACK = re.compile(r"repurchas|buyback|buy back", re.IGNORECASE)
+_AUTHORISED = re.compile(r"\b(?:approved|authorized|increased)\b", re.IGNORECASE)
+_SPENT = re.compile(r"\b(?:repurchased|returned|bought back)\b", re.IGNORECASE)
+_DIVIDEND_CHANGE = re.compile(
+    r"\b(?:increas|rais|suspend|reduc|eliminat|initiat)\w+ (?:[\w’']+ ){0,4}dividend"
+    r"|declared.{0,120}dividend.{0,120}increase",
+    re.IGNORECASE,
+)
+_STATED = re.compile(
+    rf"(?P<name>[^$]{{0,70}}?)\b(?:revenues?|sales)(?: in (?P<within>[A-Z][\w &]{{3,50}}?))? "
+    rf"(?:of|was|were|reached|(?:grew|rose|increased|fell|decreased|declined)[^$]{{0,30}} to) (?:a record )?{AMOUNT}",
+    re.IGNORECASE,
+)
+_MOST_HIGHLIGHTS = 5
+
+
+def one_offs(sentences: Sequence[Sentence], period: Period, accession: str, least: float) -> list[OneOff]:
+    """The charges and gains of at least `least` in the period or a year before it, each amount once."""
+    found: dict[float, OneOff] = {}
+    for sentence in sentences:
+        text = sentence.text
+        if "$" not in text or sentence.timing == "other" or FORWARD.search(text) or _ROUTINE.search(text):
+            continue
+        matches = [match for pattern in _ONE_OFFS for match in pattern.finditer(text[:1000])]
+        match = max(matches, key=amount_of, default=None)
+        if (
+            match
+            and amount_of(match) >= least
+            and sentence.is_quotable
+            and (timing := _timing(sentence, match, period))
+        ):
+            cause = _CAUSE.match(text, match.end())
+            phrase = f"{match[0]} {cause[1]}" if cause else match[0]
+            quote = Quote(sentences=(text,), accession=accession)
+            item = OneOff(quote=quote, amount=amount_of(match), phrase=phrase, timing=timing)
+            found.setdefault(item.amount, item)
+    return list(found.values())
+
+
+def weightiest(items: Sequence[OneOff]) -> tuple[OneOff, ...]:
+    """Each amount once, however it is rounded: the period's own, then the largest of the year before."""
+    kept: list[OneOff] = []
+    for item in items:
+        if all(abs(item.amount / other.amount - 1) > 0.02 for other in kept):
+            kept.append(item)
+    kept.sort(key=lambda item: -item.amount)
+    earlier = [item for item in kept if item.timing == "year_ago"][:1]
+    return (*[item for item in kept if item.timing != "year_ago"][: _MOST_ONE_OFFS - len(earlier)], *earlier)
+
+
+def _timing(sentence: Sentence, item: re.Match[str], period: Period) -> Literal["now", "year_ago", "unclear"] | None:
+    """A sentence on this period may name an item only as what it is compared with."""
+    text = sentence.text
+    if re.search(r"\b(?:absence of|lapping|non-?recurrence|did not recur)", text, re.IGNORECASE):
+        return None
+    clause = re.split(r", (?:partially|partly|compared|while|which)|\bcompared (?:to|with)|;", text[item.end() :])[0]
+    after, every = list(timings_in(clause, period)), set(timings_in(text, period))
+    if after[:1] == ["other"] and "now" not in after:
+        return None
+    is_compared = re.search(r"\b(?:compared (?:to|with)|versus)\b[^,]*$", text[: item.start()])
+    if sentence.timing == "year_ago" or after[:1] == ["year_ago"]:
+        return "year_ago"
+    if sentence.timing is None and re.search(r"\b20\d\d\b", text):
+        return None
+    is_single = every <= {"now"} and not is_compared and not re.search(r"respectively| and \$", text)
+    return "now" if sentence.timing == "now" and is_single else "unclear"
+
+
+def capital_returns(sentences: Sequence[Sentence], period: Period, accession: str) -> dict[str, Quote]:
+    """By kind: what was spent on buybacks, what has lately been authorised, and a change of dividend."""
+    found: dict[str, tuple[bool, Quote]] = {}
+    for sentence in sentences:
+        text, kind = sentence.text, None
+        if _BUYBACK.search(text) and "$" in text and not re.search("notes|debt|agreements?\\b|tax", text):
+            if _AUTHORISED.search(text) and re.search("(?i)board|additional|new ", text) and "remain" not in text:
+                kind = "authorised" if _is_recent(text, period) else None
+            elif _SPENT.search(text) and sentence.timing not in ("year_ago", None):
+                kind = "spent"
+        elif "dividend" in text and _DIVIDEND_CHANGE.search(text) and not FORWARD.search(text):
+            kind = "dividend" if _is_recent(text, period) and re.search("per share|suspend|board", text, re.I) else None
+        is_now = sentence.timing == "now"
+        if kind and sentence.is_quotable and (kind not in found or is_now > found[kind][0]):
+            found[kind] = is_now, Quote(sentences=(text,), accession=accession)
+    return {kind: quote for kind, (_, quote) in found.items()}
+
+
+def _is_recent(text: str, period: Period) -> bool:
+    years = [int(year) for year in re.findall(r"\b20\d\d\b", text)]
+    return not years or years[0] >= period.start.year
+
+
+def highlights(
+    sentences: Sequence[Sentence], revenue: float, accession: str, known: Sequence[float] = ()
+) -> tuple[Quote, ...]:
+    """The largest parts' revenue as a release states it, other than the amounts that are `known`."""
+    found: dict[float, Quote] = {}
+    for amount, quote in _stated(sentences, accession):
+        if 0.01 * revenue < amount < 0.97 * revenue and all(abs(each / amount - 1) > 0.02 for each in known):
+            found.setdefault(amount, quote)
+    return tuple(found[amount] for amount in sorted(found, reverse=True)[:_MOST_HIGHLIGHTS])
+
+
+def _stated(sentences: Sequence[Sentence], accession: str) -> Iterator[tuple[float, Quote]]:
+    for sentence in sentences:
+        text = sentence.text
+        match = _STATED.match(text) if sentence.timing in ("now", None) else None
+        if not match or FORWARD.search(text) or not sentence.is_quotable:
+            continue
+        name = PERIOD.sub("", match["name"])
+        if re.search("deferred|unearned|cost|adjusted|gaap|recurring|remaining|,", name, re.IGNORECASE):
+            continue
+        if match["within"] or not is_plain(normal(name)):
+            yield amount_of(match), Quote(sentences=(text,), accession=accession)
+        elif sentence.headings and len(sentence.headings[-1].split()) < 6 and not PERIOD.search(sentence.headings[-1]):
+            yield amount_of(match), Quote(sentences=(text,), accession=accession, heading=sentence.headings[-1])
