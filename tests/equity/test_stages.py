@@ -145,6 +145,6 @@ def test_a_companys_name_cannot_become_markup(desk, open_at, folder):
 
 def test_state_from_a_newer_release_is_refused(desk, open_at, folder):
     desk.cover(open_at(folder), "QUILL", FIRST_DAY)
-    desk.notes["9900000001"].state.update(format=2, novelty=True)
+    desk.notes["9900000001"].state.update(format=3, novelty=True)
     with pytest.raises(NewerFormatError):
         desk.cover(open_at(folder), "QUILL", FIRST_DAY)

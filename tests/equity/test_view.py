@@ -3,7 +3,6 @@ import pytest
 from perdure.core.errors import InputError
 from perdure.equity.commentary import objection, schema_for
 from perdure.equity.fiction import FIRST_DAY, NEW_FILING_DAY
-from perdure.equity.release.guidance import guided_revenue
 from perdure.equity.view import editing
 from perdure.equity.view.model import View
 from tests.support.shared import needs_shared
@@ -59,22 +58,6 @@ def test_a_verdict_that_was_stored_with_a_citation_is_carried_on_without_it(desk
     note = desk.cover(open_at(folder), "QUILL", FIRST_DAY, inputs="changed", view=view).markdown
 
     assert "opinion: “It is cheap”\n  - The model's view, not checked: The stock is at its low.\n" in note
-
-
-@pytest.mark.parametrize(
-    ("passages", "ends"),
-    [
-        (["For the second quarter, the company expects revenue of $950 million to $1.1 billion."], (950e6, 1.1e9)),
-        (["Q2 outlook:", "Net sales are expected to be between $4.0 and $4.2 billion."], (4e9, 4.2e9)),
-        (["Second quarter:", "Revenue of $500 million, plus or minus $20 million."], (480e6, 520e6)),
-        (["Second quarter:", "Cloud revenue of $500 million."], None),
-        (["Second quarter:", "For fiscal 2026:", "Revenue of $500 million."], None),
-        (["Second quarter and full year:", "Revenue $5 billion to $6 billion"], None),
-        (["Third quarter:", "Revenue of $500 million."], None),
-    ],
-)
-def test_guidance_is_compared_only_when_it_is_plainly_the_quarters_total(passages, ends):
-    assert guided_revenue(passages, 2) == ends
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,9 @@ from perdure.equity.market.feeds import articles_in, screened
 from perdure.equity.market.prices import closes_in
 from perdure.equity.release.adjusted import adjusted_in
 from perdure.equity.release.document import parse_document
-from perdure.equity.release.guidance import guidance_in, guided_revenue
+from perdure.equity.release.guidance import guidance_in
 from perdure.equity.release.reading import read_release, read_release_file
+from perdure.equity.release.targets import guided_in
 from perdure.equity.view.model import View
 from perdure.equity.watchlist import entries_in
 from tests.equity.release.layouts import GENERATORS, LAYOUTS, html_of
@@ -140,7 +141,7 @@ def _release(data):
     release, guidance = read_release(blocks), guidance_in(blocks)
     gaap = {metric: each.value for metric, each in release.quarter.items()} if release else {}
     adjusted = [each.model_dump() for each in adjusted_in(blocks, gaap)]
-    _store([release, guidance, adjusted, [guided_revenue(guidance, quarter) for quarter in (1, 2, 3, 4)]])
+    _store([release, guidance, adjusted, [guided_in(guidance, f"FY2020 Q{quarter}") for quarter in (1, 4)]])
 
 
 def _store(result):

@@ -13,7 +13,7 @@ from perdure.equity.edgar.company import clean_symbol
 from perdure.equity.edgar.transport import gunzipped
 from perdure.equity.market.feeds import articles_in
 from perdure.equity.market.prices import closes_in
-from perdure.equity.release.guidance import guided_revenue
+from perdure.equity.release.targets import guided_in
 from tests.fuzz.extremes import EXTREMES
 from tests.fuzz.sandbox import attempt
 from tests.fuzz.targets import FEEDS, targets_in
@@ -88,7 +88,7 @@ def test_a_ticker_may_be_typed_in_full_width():
 
 
 def test_guidance_of_endless_digits_is_not_a_number():
-    assert guided_revenue([f"For the first quarter, revenue of ${'9' * 400} million."], 1) is None
+    assert guided_in([f"For the first quarter, revenue of ${'9' * 400} million."], "FY2024 Q4") == []
 
 
 @pytest.mark.parametrize("title", [b"&#xD800;", b"&amp;#" + b"9" * 5000 + b";"], ids=["surrogate", "long reference"])

@@ -11,7 +11,7 @@ from perdure.equity.edgar.filings import Filing
 from perdure.equity.figures.accounts import Accounts
 from perdure.equity.figures.calendar import Period
 from perdure.equity.figures.figure import Figure
-from perdure.equity.figures.parts import Breakdown
+from perdure.equity.figures.parts import PartFigure
 from perdure.equity.release.adjusted import Adjusted
 from perdure.equity.view.model import View
 from perdure.plugin import NewerFormatError
@@ -147,8 +147,8 @@ class NoteState(Versioned):
     """The verdict on each point."""
     verdicts: tuple[ThesisVerdict, ...] = ()
     """Those that a model gave."""
-    breakdowns: tuple[Breakdown, ...] = ()
-    targets: tuple[Target, ...] = ()
+    segments: tuple[PartFigure, ...] = ()
+    guidance: tuple[Target, ...] = ()
 
 
 class Research(Versioned):

@@ -65,6 +65,8 @@ class CoverageResult(Result):
     headline: str | None = None
     basis: str | None = None
     figures: list[dict[str, Any]] = []
+    segments: list[dict[str, Any]] = []
+    guidance: list[dict[str, Any]] = []
 
     def as_text(self) -> str:
         return Path(self.note).read_text(encoding="utf-8") if self.note else ""
@@ -91,6 +93,8 @@ def _result(services: Services, run: Run, result: Result) -> CoverageResult:
         headline=note.headline,
         basis=note.data["basis"],
         figures=note.data["figures"],
+        segments=note.data["state"].get("segments", []),
+        guidance=note.data["state"].get("guidance", []),
     )
 
 

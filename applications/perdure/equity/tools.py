@@ -33,6 +33,15 @@ class EquityTools(Toolset):
         ]
 
     @tool(read_only=True)
+    def filing_evidence(self, ticker: str, context: ToolContext) -> dict[str, Any]:
+        """A company's latest period as its note has it, each item with its source: segments, management's reasons,
+        one-off items, liquidity, guidance, red flags, risk factors, 8-Ks and insiders' trades."""
+        from perdure.equity.filing_evidence import filing_evidence
+
+        edgar = edgar_of(self.services, self.place(context)[0])
+        return filing_evidence(edgar, ticker, context.as_of or clock.today())
+
+    @tool(read_only=True)
     def filing_text(self, ticker: str, context: ToolContext, query: str = "", accession: str | None = None) -> str:
         """The passages that best match `query` in a company's latest earnings release, or in the filing named."""
         from perdure.equity.filing_text import filing_text

@@ -3,6 +3,7 @@ import pytest
 from tests.equity.filer import Filer
 
 LONG, MATURING = "LongTermDebtNoncurrent", "LongTermDebtCurrent"
+NEXT_YEAR = "LongTermDebtMaturitiesRepaymentsOfPrincipalInNextTwelveMonths"
 
 
 @pytest.mark.parametrize(
@@ -16,6 +17,15 @@ LONG, MATURING = "LongTermDebtNoncurrent", "LongTermDebtCurrent"
         ({LONG: 80, "LongTermDebt": 90}, 90),
         ({LONG: 80, "DebtLongtermAndShorttermCombinedAmount": 80, "ShortTermBorrowings": 9}, 89),
         ({LONG: 0, MATURING: 0}, 0),
+        ({LONG: 80, "LongTermDebt": 80, MATURING: 7, "CommercialPaper": 8, NEXT_YEAR: 0}, 80),
+        ({LONG: 80, "LongTermDebt": 80, MATURING: 7, NEXT_YEAR: 7}, 87),
+        ({LONG: 80, "LongTermDebt": 80, MATURING: 7, "DebtInstrumentCarryingAmount": 88}, 87),
+        ({LONG: 80, "LongTermDebt": 80, MATURING: 7}, None),
+        ({MATURING: 600, "Liabilities": 710, "LiabilitiesCurrent": 700, "OtherLiabilitiesNoncurrent": 10}, 600),
+        ({MATURING: 600, "Liabilities": 900, "LiabilitiesCurrent": 700}, None),
+        ({"AccountsPayableCurrent": 6, "OperatingLeaseLiabilityNoncurrent": 4, "Liabilities": 10}, 0),
+        ({"AccountsPayableCurrent": 6, "OtherLiabilitiesNoncurrent": 4, "Liabilities": 10}, None),
+        ({"AccountsPayableCurrent": 6, "Liabilities": 10}, None),
         ({"ConvertibleDebtNoncurrent": 20}, 20),
         ({"LongTermDebt": 80, MATURING: 10}, None),
         ({"CommercialPaper": 5}, None),

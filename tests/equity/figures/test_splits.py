@@ -13,8 +13,13 @@ from tests.equity.filer import EPS, SHARES, Filer
         ({"NetIncomeLoss": 300, EPS: 3.0, SHARES: 100}, []),
         ({"NetIncomeLoss": 300, EPS: 3.0}, []),
         ({"NetIncomeLoss": 600, EPS: 6.0, SHARES: 100_000}, []),
+        ({"NetIncomeLoss": -90, EPS: -9.0, SHARES: 10}, []),
+        ({"NetIncomeLoss": 500, EPS: 4.76, SHARES: 105}, []),
     ],
-    ids=["forward", "three for two", "reverse", "no count", "restated", "restated with no count", "mended scale"],
+    ids=[
+        *("forward", "three for two", "reverse", "no count", "restated", "restated with no count", "mended scale"),
+        *("another company's after a merger", "a corrected count"),
+    ],
 )
 def test_a_split_is_told_from_a_restatement_and_counted_once(refiled, ratios):
     filed = {"NetIncomeLoss": 600, EPS: 6.0, SHARES: 100}

@@ -58,6 +58,15 @@ def tagged_charges(panel: Panel) -> Iterator[Remark]:
         yield Remark(text=text, accessions=panel.accessions([charge.key]))
 
 
+def with_cause(point: Point, panel: Panel) -> Point:
+    """The point about net income, naming impairments for the headline if they are most of its fall."""
+    income = panel.on_year("net_income")
+    now, then = impaired(panel, panel.latest), impaired(panel, panel.year_ago(panel.latest))
+    if income and now and now.amount - (then.amount if then else 0) > -income.change / 2 > 0:
+        return point.model_copy(update={"driver": f"the period bore {now.text.partition(' (')[0]}"})
+    return point
+
+
 def one_off(panel: Panel, items: Sequence[OneOff]) -> Point | None:
     """An item of this period that is large beside its earnings."""
     item = next((each for each in items if each.timing == "now"), None)

@@ -155,7 +155,7 @@ def cautions(panel: Panel, research: Research, as_of: date) -> Iterator[Remark]:
     ):
         yield Remark(text=f"Earlier periods are those of its predecessor, {earlier.name} (CIK {earlier.cik}).")
     reports = [filing for filing in pending if filing.periodic]
-    for filing in (reports or pending)[-1:]:
+    for filing in [each for each in pending if not each.periodic][-1:] + reports[-1:]:
         what = f"A {filing.form}" if filing.periodic else "An 8-K on results of operations (Item 2.02)"
         what = "A 6-K with results" if filing.form == "6-K" else what
         yield Remark(

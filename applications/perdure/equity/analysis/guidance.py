@@ -37,7 +37,8 @@ def against_guidance(panel: Panel, research: Research) -> Iterator[Remark]:
         if actual not in (shown(panel, target.metric, target.low), shown(panel, target.metric, target.high)):
             where = "above" if value > target.high else "below" if value < target.low else where
         name = title_of(target) if target.period == panel.latest.label else f"{target.period} {title_of(target)}"
-        text = f"{capital(name)} of {actual} {'were' if name.endswith('ses') else 'was'} {where} the company's guidance of {target.filed}, "
+        verb = "were" if target.metric == "operating_expenses" else "was"
+        text = f"{capital(name)} of {actual} {verb} {where} the company's guidance of {target.filed}, "
         text += range_of(panel, target.metric, target.low, target.high) + _gap(target, value, where)
         yield Remark(text=text, accessions=(*accessions, target.accession))
 

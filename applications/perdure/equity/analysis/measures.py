@@ -44,15 +44,10 @@ def measures(panel: Panel) -> Iterator[Measure]:
 
 def _trailing(panel: Panel) -> Iterator[Measure]:
     label = panel.latest.label
-    for metric in _ADDITIVE:
+    for metric in (*_ADDITIVE, "eps_diluted"):
         if (total := panel.trailing(metric, panel.latest)) is not None:
-            formula = " + ".join(f"{metric}:{period.label}" for period in panel.twelve_months(panel.latest))
-            yield Measure(name=f"{metric}_ttm", fiscal_label=label, value=total, formula=formula)
-    if (eps := panel.trailing("eps_diluted", panel.latest)) is not None:
-        formula = " + ".join(f"eps_diluted:{period.label}" for period in panel.twelve_months(panel.latest))
-        if panel.latest.quarter == 4 and (year := panel.to_date("eps_diluted")):
-            eps, formula = on_latest_basis(year), year.key
-        yield Measure(name="eps_diluted_ttm", fiscal_label=label, value=round(eps, 4), formula=formula)
+            formula = " + ".join(figure.key for figure in panel.trailing_figures(metric, panel.latest))
+            yield Measure(name=f"{metric}_ttm", fiscal_label=label, value=round(total, 6), formula=formula)
     revenue = panel.trailing("revenue", panel.latest)
     for name, metric in _MARGINS.items():
         total = panel.trailing(metric, panel.latest)

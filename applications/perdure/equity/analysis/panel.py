@@ -129,8 +129,18 @@ class Panel:
         return run
 
     def trailing(self, metric: str, period: Period | None) -> float | None:
-        figures = self._all(metric, self.twelve_months(period))
+        figures = self.trailing_figures(metric, period)
         return sum(map(on_latest_basis, figures)) if figures else None
+
+    def trailing_figures(self, metric: str, period: Period | None) -> list[Figure]:
+        """The four quarters to `period`, or the year as filed if they make one: rounded quarters do not add up."""
+        quarters = self._all(metric, self.twelve_months(period))
+        if period and period.quarter == 4:
+            years = (*self.accounts.to_date, *self.accounts.to_date_before)
+            year = [each for each in years if (each.metric, each.period_end) == (metric, period.end)]
+            if year and self.comparable(metric, [*year, *quarters]):
+                return year
+        return quarters
 
     def trailing_on_year(self, metric: str) -> Pair | None:
         before = self.year_ago(self.latest)

@@ -41,6 +41,8 @@ def _explained(point: Point, panel: Panel, told: Disclosures) -> Point:
     if point.topic == "revenue":
         point, part = segments.with_driver(point, panel, told.breakdowns)
         quotes += _quotes(told, ["revenue"], part.label) if part else told.highlights[:1]
+    if point.topic == "earnings":
+        point = charges.with_cause(point, panel)
     quotes.sort(key=lambda quote: quote.is_of_year)
     return point.model_copy(update={"quotes": tuple(dict.fromkeys(quotes))[:_MOST_QUOTES]})
 

@@ -41,7 +41,12 @@ def of_latest(panel: Panel, breakdowns: Sequence[Breakdown]) -> list[Breakdown]:
         and abs(each.total.value - revenue) <= 0.05 * revenue
     ]
     order = {"product": 0, "line": 0, "segment": 1, "geography": 2}
-    return sorted(own, key=lambda each: order[each.cut] + 1.5 * (len(each.parts) < 3 and each.cut != "segment"))
+
+    def rank(each: Breakdown) -> tuple[float, float]:
+        is_coarse = len(each.parts) < 3 and each.cut != "segment"
+        return order[each.cut] + 1.5 * is_coarse, -max(part.value for part in each.parts)
+
+    return sorted(own, key=rank)
 
 
 def with_driver(point: Point, panel: Panel, breakdowns: Sequence[Breakdown]) -> tuple[Point, Part | None]:

@@ -17,6 +17,7 @@ _METRICS = (
 _MOST_METRICS = 13
 _WITH_LAST_QUARTER = ("revenue", "net_income", "gross_margin")
 _MOST_QUOTED = 600
+_MOST_EXPLAINED = 800
 
 
 class Evidence(NamedTuple):
@@ -48,6 +49,14 @@ def evidence_of(research: Research, panel: Panel) -> dict[str, Evidence]:
         if len(passage.text) <= room:
             room -= len(passage.text)
             found.append(Evidence(f"G{number}", passage.text, passage.accessions))
+    told, room = research.disclosures, _MOST_EXPLAINED
+    reasons = sorted(told.reasons, key=lambda each: each.segment is None and each.metric != "revenue")
+    quotes = dict.fromkeys([*(each.quote for each in told.one_offs[:1]), *(each.quote for each in reasons)])
+    # A quotation must name its own subject and period, since a claim may cite it whole and alone.
+    for number, quote in enumerate((each for each in quotes if not (each.heading or each.is_of_year)), 1):
+        if len(quote.text) <= room:
+            room -= len(quote.text)
+            found.append(Evidence(f"R{number}", quote.text, (quote.accession,)))
     return {each.id: each for each in found}
 
 

@@ -44,6 +44,8 @@ _CONDITIONAL = re.compile(
     r"(?:to|until)|retirement (?:plan|savings|benefit)s?|no arrangements?|family relationships?)\b",
     re.IGNORECASE,
 )
+_CAREER = re.compile(r"\b(?:in|since|until) (?:[A-Z]\w+ )?(?:19|20)\d\d\b|^(?:Prior to|Before|Previously)\b")
+_CURRENT = re.compile(r"[A-Z]\w+ \d\d?, 20\d\d|\b(?:will|intends?|plans?|effective)\b")
 _PAY = re.compile(r"compensat|salar|bonus|incentive|award|equity plan|stock plan|severance|employment agreement", re.I)
 _ROLE = re.compile(
     r"(?P<CFO>chief financial officer|principal financial officer|\bCFO\b)"
@@ -118,8 +120,9 @@ def _officers(sentences: Sequence[str], company_name: str) -> tuple[str, float, 
 
 
 def _change(sentence: str) -> re.Match[str] | None:
-    if _CONDITIONAL.search(sentence):
+    if _CONDITIONAL.search(sentence) or (_CAREER.search(sentence) and not _CURRENT.search(sentence)):
         return None
+    sentence = re.sub(r"(?:(?<=the )|(?<=a )|(?<=, ))retired\b(?= [A-Z])", "earlier", sentence)
     arrives = _ARRIVES.search(sentence)
     is_of_a_post = _ROLE.search(sentence) or re.search("board|director", sentence, re.IGNORECASE)
     return _LEAVES.search(sentence) or (arrives if is_of_a_post else None)
@@ -142,6 +145,8 @@ def _role(sentence: str, change: re.Match[str], company_name: str) -> str | None
     unit = re.match(r"(?: of|,) (?:the |its )?([A-Z]\w+)", text[post.end() :])
     own = ("company", "corporation", "registrant", "chief", "treasurer", "president", *company_name.lower().split()[:1])
     is_divisional = unit and not any(word.strip(",.").startswith(unit[1].lower()) for word in own)
+    if is_divisional and board:
+        return "director"
     return "officer" if is_divisional or text[: post.start()].lower().endswith("deputy ") else post.lastgroup
 
 

@@ -72,6 +72,16 @@ ANY_INVESTMENTS = (
     *("PaymentsToAcquireShortTermInvestments", "PaymentsToAcquireMarketableSecurities", "PaymentsToAcquireInvestments"),
     *("PaymentsToAcquireAvailableForSaleSecuritiesDebt", "CashAndCashEquivalents"),
 )
+OTHER_CURRENT_ASSETS = (
+    *(
+        "PrepaidExpenseAndOtherAssetsCurrent",
+        "PrepaidExpenseCurrent",
+        "OtherAssetsCurrent",
+        "IncomeTaxesReceivable",
+        "AssetsHeldForSaleNotPartOfDisposalGroupCurrent",
+        "AssetsOfDisposalGroupIncludingDiscontinuedOperationCurrent",
+    ),
+)
 _STAGES = (
     (
         "InventoryFinishedGoodsNetOfReserves",
@@ -362,6 +372,7 @@ ALL = (
         "LiabilitiesCurrent",
         "AssetsCurrent",
         *ANY_INVESTMENTS,
+        *OTHER_CURRENT_ASSETS,
     }
     | {name for group in OWED_WITHIN_YEAR + OWED_LATER for name in group}
     | {name for _, others, total in DEBT_BY_KIND for name in (*others, total)}

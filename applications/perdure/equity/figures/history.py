@@ -117,7 +117,8 @@ class History:
         current = own[0].statement.get("AssetsCurrent")
         series = (self._balances.get(metric) for metric in ("receivables", "inventory"))
         known = sum(reading.value for each in series if each and (reading := each.latest(day)))
-        if current and current.value - known - cash.value <= cash.value:
+        known += sum(fact.value for name in concepts.OTHER_CURRENT_ASSETS if (fact := own[0].statement.get(name)))
+        if current and current.value - known - cash.value <= cash.value / 2:
             return self._figure("cash_and_investments", period, cash.terms, cash.filed)
         return None
 

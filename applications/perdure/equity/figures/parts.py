@@ -5,11 +5,13 @@ from datetime import date
 from itertools import combinations, product
 from typing import Literal, NamedTuple
 
+from perdure.equity.figures.figure import Figure
 from perdure.plugin.settings import Frozen
 
 Cut = Literal["segment", "product", "geography", "line"]
 """A release lists lines of revenue without saying which of the others they are."""
 
+CUT_NAMES = {"segment": "segment", "product": "product line", "geography": "market", "line": "in the release"}
 _MOST_UNALLOCATED = 0.15
 _MOST_ADJUSTMENTS = 5
 _MOST_SEARCHED = 16
@@ -59,6 +61,15 @@ class Breakdown(Frozen):
         )
 
 
+class PartFigure(Figure):
+    """A figure of one segment, product line or market."""
+
+    cut: Cut
+    year_ago: int | float | None
+    is_nested: bool
+    """It is counted within another, so it does not add to the total."""
+
+
 class Tie(NamedTuple):
     parts: tuple[Part, ...]
     is_exact: bool
@@ -89,6 +100,37 @@ def tie(parts: Sequence[Part], total: float, unit: float, adjustments: Sequence[
             return Tie(marked(nested), True)
     is_near = min(abs(sum_without(folded) - each) for each in wanted) <= _MOST_UNALLOCATED * abs(total)
     return Tie(marked(folded), False) if is_near else None
+
+
+def figures_of(breakdowns: Sequence[Breakdown], label: str, currency: str, source: str) -> list[PartFigure]:
+    """Each part once, under a name that no other part with the same metric has."""
+    found: dict[tuple[str, str], PartFigure] = {}
+    for breakdown in breakdowns:
+        for part in breakdown.parts:
+            name = _distinct(part, breakdown, breakdowns)
+            if (known := found.get((breakdown.metric, name.lower()))) and known.value != part.value:
+                name += f" ({CUT_NAMES[breakdown.cut]})"
+            figure = PartFigure(
+                metric=breakdown.metric,
+                period_start=breakdown.start,
+                period_end=breakdown.end,
+                fiscal_label=label,
+                unit=currency,
+                source=source,
+                segment=name,
+                cut=breakdown.cut,
+                **part.model_dump(exclude={"label"}),
+            )
+            found.setdefault((breakdown.metric, name.lower()), figure)
+    return list(found.values())
+
+
+def _distinct(part: Part, breakdown: Breakdown, breakdowns: Sequence[Breakdown]) -> str:
+    """A product line that several segments have is named with its segment, as is any region of one."""
+    segment = breakdown.total.label if breakdown.total else ""
+    others = (each for other in breakdowns if other is not breakdown for each in other.parts)
+    is_shared = breakdown.cut == "geography" or any(each.label.lower() == part.label.lower() for each in others)
+    return f"{segment}: {part.label}" if segment and is_shared else part.label
 
 
 def _within_others(parts: Sequence[Part], unit: float) -> set[int]:

@@ -81,7 +81,7 @@ class PerShare:
             )
         value = round(whole.value - part.value / scale, 2)
         count = earned.value / whole.value
-        if shares and shares.value > 0:
+        if shares and 0.01 < shares.value / abs(count) < 100:
             count = shares.value * factor(self.splits, shares.filed) / factor(self.splits, whole.filed)
         if abs(value - income.value / count) > max(0.015, 0.04 * abs(value)):
             return None

@@ -7,7 +7,7 @@ from typing import Literal
 from perdure.equity.disclosures import OneOff, Quote
 from perdure.equity.figures.calendar import Period
 from perdure.equity.narrative.reasons import is_plain, normal
-from perdure.equity.narrative.sentences import AMOUNT, FORWARD, PERIOD, Sentence, amount_of, timings_in
+from perdure.equity.narrative.sentences import AMOUNT, FORWARD, LONGEST, PERIOD, Sentence, amount_of, timings_in
 
 _ITEM = (
     r"(?:charges?(?![ -]off)|impairments?(?: loss(?:es)?| charges?)?|write-?(?:down|off)s?"
@@ -40,6 +40,7 @@ _MOST_ONE_OFFS = 4
 
 _BUYBACK = re.compile(r"repurchas|buyback|buy back", re.IGNORECASE)
 _AUTHORISED = re.compile(r"\b(?:approved|authorized|increased)\b", re.IGNORECASE)
+_NOT_A_BUYBACK = re.compile(r"notes|debt|agreements?\b|tax|^Th(?:ese|is) |(?:were|are|was|is) authorized")
 _SPENT = re.compile(r"\b(?:repurchased|returned|bought back)\b", re.IGNORECASE)
 _DIVIDEND_CHANGE = re.compile(
     r"\b(?:increas|rais|suspend|reduc|eliminat|initiat)\w+ (?:[\w’']+ ){0,4}dividend"
@@ -57,7 +58,7 @@ _MOST_HIGHLIGHTS = 5
 def one_offs(sentences: Sequence[Sentence], period: Period, accession: str, least: float) -> list[OneOff]:
     """The charges and gains of at least `least` in the period or a year before it, each amount once."""
     found: dict[float, OneOff] = {}
-    for sentence in sentences:
+    for at, sentence in enumerate(sentences):
         text = sentence.text
         if "$" not in text or sentence.timing == "other" or FORWARD.search(text) or _ROUTINE.search(text):
             continue
@@ -71,10 +72,21 @@ def one_offs(sentences: Sequence[Sentence], period: Period, accession: str, leas
         ):
             cause = _CAUSE.match(text, match.end())
             phrase = f"{match[0]} {cause[1]}" if cause else match[0]
-            quote = Quote(sentences=(text,), accession=accession)
+            quote = Quote(sentences=(_with_background(sentences, at, phrase),), accession=accession)
             item = OneOff(quote=quote, amount=amount_of(match), phrase=phrase, timing=timing)
             found.setdefault(item.amount, item)
     return list(found.values())
+
+
+def _with_background(sentences: Sequence[Sentence], at: int, phrase: str) -> str:
+    """With the sentence before, where this one refers back to it or both name the same product or matter."""
+    own, before = sentences[at], sentences[at - 1]
+    if not at or before.paragraph != own.paragraph or not before.is_quotable:
+        return own.text
+    names = set(re.findall(r"\b[A-Z][\w-]{2,}", phrase)) & set(re.findall(r"(?<= )[A-Z][\w-]{2,}", before.text))
+    refers_back = re.match(r"As a result|Th(?:is|ese)\b|Accordingly|Consequently", own.text)
+    is_short = len(before.text) + len(own.text) <= LONGEST
+    return f"{before.text} {own.text}" if is_short and (names or refers_back) else own.text
 
 
 def weightiest(items: Sequence[OneOff]) -> tuple[OneOff, ...]:
@@ -111,7 +123,7 @@ def capital_returns(sentences: Sequence[Sentence], period: Period, accession: st
     found: dict[str, tuple[bool, Quote]] = {}
     for sentence in sentences:
         text, kind = sentence.text, None
-        if _BUYBACK.search(text) and "$" in text and not re.search("notes|debt|agreements?\\b|tax", text):
+        if _BUYBACK.search(text) and "$" in text and not _NOT_A_BUYBACK.search(text):
             if _AUTHORISED.search(text) and re.search("(?i)board|additional|new ", text) and "remain" not in text:
                 kind = "authorised" if _is_recent(text, period) else None
             elif _SPENT.search(text) and sentence.timing not in ("year_ago", None):

@@ -42,6 +42,8 @@ _REFERS_BACK = re.compile(
     r"(?:(?:for|in) [^,]{4,30}, )?(?:(?:the|this|these) (?:[\w$.,%-]+ ){0,5}?(?:increase|decrease|decline|growth"
     r"|improvement|change|reduction)s?\b|(?:this|these) (?:was|were|is|primarily|reflect))"
 )
+_CIRCULAR = re.compile(r" (?:an? )?(?:in|de)creases? in (?:net )?sales,")
+_COMPARES = re.compile(r"\b(?:compared (?:to|with)|versus)\b")
 _SEQUENTIAL = re.compile(r"sequential|(?:prior|previous|preceding|last|linked) quarter|quarter[ -]o\w+[ -]quarter")
 _ON_YEAR = re.compile(r"year[ -](?:ago|earlier|over|on)|(?:prior|last|previous)[ -]year|same (?:period|quarter)")
 _NOT_GAAP = re.compile(
@@ -64,7 +66,8 @@ class Move(NamedTuple):
     """What is to be explained. `pair` holds a rate for a margin or a tax rate, and otherwise an amount."""
 
     metric: str
-    pair: Pair
+    pair: Pair | None
+    """None where the figure is not tagged, and a move either way will do."""
     segment: str | None = None
 
 
@@ -74,12 +77,13 @@ class Explanation(NamedTuple):
 
 
 class Discussion:
-    """The sentences of one document, given the labels of the company's parts."""
+    """The sentences of one document, given the labels of the company's parts and its name."""
 
-    def __init__(self, sentences: Sequence[Sentence], labels: Sequence[str]) -> None:
+    def __init__(self, sentences: Sequence[Sentence], labels: Sequence[str], company: str) -> None:
         self._sentences = sentences
         self._texts = [normal(each.text) for each in sentences]
         self._names = {_name(label) for label in labels}
+        self._company = re.findall(r"[a-z]+", normal(company))[:4]
         self._scopes = {headings: self._scope(headings) for headings in {each.headings for each in sentences}}
 
     def explain(self, move: Move, *, to_date: bool = False) -> Explanation | None:
@@ -97,13 +101,17 @@ class Discussion:
         if not line or _NOT_GAAP.search(head) or (sentence.timing == "other" and not to_date):
             return
         scope = self._scopes[sentence.headings]
-        if not _is_subject(head, line, move.segment and _name(move.segment), scope):
+        if not _is_subject(head, line, move.segment and _name(move.segment), scope, self._company):
             return
         causal = at if cause else self._following(at, to_date)
         if causal is None or not (agreement := _agreement(head, move)):
             return
         said = head if causal == at else f"{head} {_CAUSE.split(self._texts[causal])[0]}"
-        if (_SEQUENTIAL.search(said) and not _ON_YEAR.search(said)) or not _moves_alike(said, line[0], move):
+        if _SEQUENTIAL.search(said) and not _ON_YEAR.search(said):
+            return
+        # "Was $557 million, compared with $715 million" needs no word for the direction.
+        is_stated = agreement == 2 and _COMPARES.search(head) and not _MOVE.search(said)
+        if not (is_stated or _moves_alike(said, line[0], move)):
             return
         chosen = [self._sentences[each] for each in dict.fromkeys((at, causal))]
         if all(each.is_quotable and not FORWARD.search(each.text) for each in chosen):
@@ -123,10 +131,15 @@ class Discussion:
                 break
             if (back := _REFERS_BACK.match(text)) and (cause := _CAUSE.search(text)):
                 about = text[back.end() : cause.start()]
-                is_same = not re.match(" (?:in|of) [a-z]", about) or any(p.search(about) for p in _PATTERNS.values())
+                is_same = not re.match(" (?:in|of) (?!loss|earnings|income|expense)[a-z]", about) or any(
+                    p.search(about) for p in _PATTERNS.values()
+                )
                 # "The increases" speaks of both the quarter and the year to date.
                 is_timely = each.timing in ("now", None) or back[0].endswith("s") or to_date
-                return later if is_timely and (is_same or PERIOD.search(about)) else None
+                if not (is_timely and (is_same or PERIOD.search(about))):
+                    return None
+                # That revenue rose because sales did is no reason, and the next sentence gives one.
+                return (_CIRCULAR.match(text, cause.end()) and self._following(later, to_date)) or later
             # Only the same statement for another period may come between.
             if each.timing == first.timing:
                 break
@@ -157,11 +170,12 @@ def _name(label: str) -> str:
     return text.strip()
 
 
-def _is_subject(head: str, line: re.Match[str], name: str | None, scope: str) -> bool:
+def _is_subject(head: str, line: re.Match[str], name: str | None, scope: str, company: Sequence[str]) -> bool:
     before, after = head[: line.start()], PERIOD.sub(" 1 ", head[line.end() :])
     after = re.sub(r" (?:for|in|of|during) (?:the )?(?:first )? ?1 ", " ", after)
     if name is None:
         is_parents = after.startswith(" attributable to") and line[0].startswith("net")
+        before = " ".join(word for word in re.split("[ ']", before) if word.strip(",.") not in company)
         return not scope and is_plain(before) and (is_parents or not _OF_A_PART.match(after))
     named = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
     before = re.sub(r"\bsegment\b", "", before)
@@ -182,15 +196,20 @@ def _has_initials(before: str, name: str) -> bool:
 
 
 def _moves_alike(said: str, line: str, move: Move) -> bool:
-    if not (word := _MOVE.search(said)):
-        return False
-    is_loss = move.pair.now < 0 and re.search("loss|used", line) and not re.match("improv|narrow|widen", word[0])
+    if not (word := _MOVE.search(said)) or move.pair is None:
+        return bool(word)
+    is_bare_loss = "loss" in line and not re.search("income|earnings|profit|provision", line)
+    is_loss = (is_bare_loss or (move.pair.now < 0 and re.search("loss|used", line))) and not re.match(
+        "improv|narrow|widen", word[0]
+    )
     is_up = (bool(word["up"]) and not word[0].startswith("widen")) or (move.pair.now < 0 and "narrow" in word[0])
     return (is_up != bool(is_loss)) == (move.pair.change > 0)
 
 
 def _agreement(head: str, move: Move) -> int:
     """2 if the words give the figure or its change, 1 if they give no number, and 0 if they give others."""
+    if move.pair is None:
+        return 1 + bool(re.search("percentage|rate|%", head))
     rates = [float(each) / 100 for each in _PERCENT.findall(head)]
     if move.metric in _RATES:
         return 2 * any(abs(rate - move.pair.now) <= 0.006 for rate in rates) if rates else 1

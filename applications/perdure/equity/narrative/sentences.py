@@ -73,7 +73,8 @@ def split(text: str) -> list[str]:
 
 def is_heading(text: str) -> bool:
     is_short = len(text) < 100 and not re.search(r"[$%]|[a-z]{3}[.;,:]$|^[•·●▪◦(]", text)
-    return is_short and bool(re.search("[A-Za-z]{2}", text))
+    is_sentence = text.endswith(".") and len(text.split()) > 6
+    return is_short and not is_sentence and bool(re.search("[A-Za-z]{2}", text))
 
 
 def sentences_of(paragraphs: Iterable[str], period: Period) -> list[Sentence]:

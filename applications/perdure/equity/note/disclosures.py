@@ -6,13 +6,12 @@ from perdure.equity.analysis.guidance import range_of, title_of
 from perdure.equity.analysis.panel import Panel
 from perdure.equity.checkpoints import Analysis, Point, Research
 from perdure.equity.disclosures import Disclosures, Insiders, Quote, Trades
-from perdure.equity.figures.parts import Breakdown, Part
+from perdure.equity.figures.parts import CUT_NAMES, Breakdown, Part
 from perdure.equity.note.links import Links, plain
 from perdure.equity.note.sections import bullets, quoted, remark
 from perdure.equity.release.targets import withdrawal_in
 from perdure.equity.wording import capital, listed, name_of, number, percent
 
-_CUTS = {"segment": "Segment", "product": "Product line", "geography": "Market", "line": "In the release"}
 _MOST_ROWS = 12
 _MOST_WITHIN = 3
 _MOST_RISKS = 5
@@ -45,16 +44,19 @@ def segments(panel: Panel, told: Disclosures, leading: Sequence[Point], links: L
         profits = next((each for each in told.breakdowns if _are_profits_of(each, breakdown)), None)
         blocks.append("\n".join(_table(panel, breakdown, profits, links)))
         labels, is_of_year = {part.label for part in breakdown.parts}, breakdown.start != panel.latest.start
-        own = [each.quote for each in told.reasons if each.segment in labels and each.quote.is_of_year == is_of_year]
+        reasons = (each for each in told.reasons if each.segment in labels and each.metric != "gross_margin")
+        own = [each.quote for each in reasons if each.quote.is_of_year == is_of_year]
         quotes = [each for each in dict.fromkeys(own) if each not in shown]
         shown.update(quotes)
         blocks.append(
             "\n".join(f"- {quote_of(each.model_copy(update={'is_of_year': False}), links)}" for each in quotes)
         )
     if highlights := [each for each in told.highlights if each not in shown]:
-        blocks += ["In the words of the release:", "\n".join(f"- {quote_of(each, links)}" for each in highlights)]
+        said = ["In the words of the release:", "\n".join(f"- {quote_of(each, links)}" for each in highlights)]
+        is_tabled = any(each.start == panel.latest.start for each in told.breakdowns)
+        blocks = [*blocks, *said] if is_tabled else [*said, *blocks]
     if told.refused:
-        cuts = listed([_CUTS[cut].lower() for cut in told.refused])
+        cuts = listed([CUT_NAMES[cut] for cut in told.refused])
         blocks.append(f"Revenue by {cuts} is left out: the parts that the report tags do not make the total.")
     return ["## Segments", *blocks] if blocks else []
 
@@ -62,7 +64,8 @@ def segments(panel: Panel, told: Disclosures, leading: Sequence[Point], links: L
 def other_reasons(told: Disclosures, leading: Sequence[Point], links: Links) -> list[str]:
     """Management on the moves of the whole company that are not among the leading points."""
     shown = {quote for point in leading for quote in point.quotes}
-    quotes = dict.fromkeys(each.quote for each in told.reasons if not each.segment and each.quote not in shown)
+    own = (each for each in told.reasons if not each.segment or each.metric == "gross_margin")
+    quotes = dict.fromkeys(each.quote for each in own if each.quote not in shown)
     return bullets("Management on other moves", (quote_of(each, links) for each in quotes))
 
 
@@ -100,7 +103,7 @@ def risks(told: Disclosures, links: Links) -> list[str]:
     cited = links.citing([changes.report.accession, changes.earlier.accession])
     is_annual = changes.report.form.startswith("10-K")
     lines = [*_some("New", changes.new), *_some("Gone", changes.gone)]
-    said = f"The headings in the {changes.report.name}, against those in the {changes.earlier.name}{cited}"
+    said = f"The risks in the {changes.report.name}, against those in the {changes.earlier.name}{cited}"
     if not lines:
         return [
             "## Risk factors",
@@ -140,7 +143,9 @@ def _are_profits_of(other: Breakdown, revenue: Breakdown) -> bool:
 def _table(panel: Panel, revenue: Breakdown, profits: Breakdown | None, links: Links) -> Iterator[str]:
     period = panel.latest.label if revenue.start == panel.latest.start else panel.latest.label.removesuffix(" Q4")
     within = f" in {plain(revenue.total.label)}" if revenue.total and revenue.total.label else ""
-    title = f"{_CUTS[revenue.cut]}{within}, {period}, {panel.units.caption}{links.citing([revenue.accession])}"
+    title = (
+        f"{capital(CUT_NAMES[revenue.cut])}{within}, {period}, {panel.units.caption}{links.citing([revenue.accession])}"
+    )
     head = [title, "Revenue", "A year earlier", "Change"]
     head += [capital(name_of(profits.metric)), "A year earlier"] if profits else []
     yield _row(head)
@@ -191,7 +196,7 @@ def _insiders(insiders: Insiders, links: Links) -> Iterator[str]:
         own = (each for each in insiders.trades if each.kind == kind)
         return sorted(own, key=lambda each: (-(each.value or 0), -each.shares))
 
-    forms = f"{insiders.forms} Form 4{'s' * (insiders.forms > 1)} filed since {insiders.since}"
+    forms = f"{insiders.forms} Form 4{'s' * (insiders.forms > 1)} read, filed since {insiders.since}"
     forms += f"; {insiders.unread} more could not be checked" if insiders.unread else ""
     totals = [f"{kind} {_traded(of_kind(kind))}" if of_kind(kind) else f"{kind} none" for kind in ("bought", "sold")]
     lines = [f"**Insiders** ({forms}), on the open market or privately: {'; '.join(totals)}."]

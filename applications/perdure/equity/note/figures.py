@@ -155,10 +155,8 @@ class Table:
             return "–"
         if name in _RATES:
             return _rate(name, value)
-        panel = self._panel
-        is_filed = panel.latest.quarter == 4 and panel.to_date(name)
-        summed = [] if is_filed else [panel.figure(name, period) for period in panel.twelve_months(panel.latest)]
-        return "≈" * any(figure and figure.estimate for figure in summed) + panel.units.cell(name, value)
+        summed = self._panel.trailing_figures(name, self._panel.latest)
+        return "≈" * any(figure.estimate for figure in summed) + self._panel.units.cell(name, value)
 
     def _linked(self, figure: Figure, text: str) -> str:
         if _derived(figure):

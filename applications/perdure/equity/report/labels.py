@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
-from itertools import islice
+from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
 from perdure.equity.release.headings import MONTH
@@ -75,12 +75,15 @@ class Labels:
             return
         yield from ((each.text, True) for each in rows[at] if each.start < own.start and _has_words(each.text))
         above = [each for row in rows[:at] for each in row if each.start < own.stop and own.start < each.stop]
-        head = [each.text for each in above if each.start and not _is_empty(each.text)]
+        # One table may hold a second block of segments, under a head of its own.
+        nearest = takewhile(lambda each: not _is_amount(each), dropwhile(_is_amount, reversed(above)))
+        head = [each.text for each in nearest if each.start and not _is_empty(each.text)][::-1]
         if head:
             yield " ".join(dict.fromkeys(head)), True
             yield from ((text, False) for text in head)
         headings = [row[0].text for row in rows[:at] if row and not any(map(_is_amount, row[1:]))]
-        yield from ((text, False) for text in headings[:-4:-1])
+        named = [text for text in headings if not _is_empty(text)]
+        yield from ((text, not at) for at, text in enumerate(named[:-4:-1]))
         earlier = (each for outer in (table, *islice(table.iterancestors(), 2)) for each in _before(outer))
         yield from ((text, False) for text in islice(filter(None, map(text_of, earlier)), 3))
 
@@ -138,7 +141,7 @@ def _has_words(text: str) -> bool:
 
 
 def _is_amount(cell: _Cell) -> bool:
-    return not _has_words(cell.text) and not re.fullmatch(r"20\d\d", cell.text)
+    return bool(re.fullmatch(r"[^A-Za-z]*|N/?[AM]", cell.text)) and not re.fullmatch(r"20\d\d", cell.text)
 
 
 def _before(element: Element) -> Iterator[Element]:

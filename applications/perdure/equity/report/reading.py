@@ -12,22 +12,11 @@ from perdure.equity.figures import concepts
 from perdure.equity.figures.calendar import Period
 from perdure.equity.figures.figure import Figure
 from perdure.equity.figures.history import History
-from perdure.equity.figures.parts import Breakdown, Cut, Part
+from perdure.equity.figures.parts import figures_of
 from perdure.equity.report.inline import MAX_BYTES, Tagged, parse_inline
 from perdure.equity.report.segments import segments_of
 from perdure.equity.report.text import Paragraph, paragraphs_of
 from perdure.plugin import InputError, NotFoundError
-
-_CUT_NAMES = {"segment": "segment", "product": "product line", "geography": "market"}
-
-
-class PartFigure(Figure):
-    """A figure of one segment, product line or market."""
-
-    cut: Cut
-    year_ago: int | float | None
-    is_nested: bool
-    """It is counted within another, so it does not add to the total."""
 
 
 class Report:
@@ -80,37 +69,6 @@ def read_report_file(path: Path) -> list[Figure]:
         return figures
     found = segments_of(report.inline.facts, period.span, history.currency, revenue.value)
     return [*figures, *figures_of(found.breakdowns, period.label, history.currency, str(path))]
-
-
-def figures_of(breakdowns: list[Breakdown], label: str, currency: str, source: str) -> list[PartFigure]:
-    """Each part once, under a name that no other part with the same metric has."""
-    found: dict[tuple[str, str], PartFigure] = {}
-    for breakdown in breakdowns:
-        for part in breakdown.parts:
-            name = _distinct(part, breakdown, breakdowns)
-            if (known := found.get((breakdown.metric, name.lower()))) and known.value != part.value:
-                name += f" ({_CUT_NAMES[breakdown.cut]})"
-            figure = PartFigure(
-                metric=breakdown.metric,
-                period_start=breakdown.start,
-                period_end=breakdown.end,
-                fiscal_label=label,
-                unit=currency,
-                source=source,
-                segment=name,
-                cut=breakdown.cut,
-                **part.model_dump(exclude={"label"}),
-            )
-            found.setdefault((breakdown.metric, name.lower()), figure)
-    return list(found.values())
-
-
-def _distinct(part: Part, breakdown: Breakdown, breakdowns: list[Breakdown]) -> str:
-    """A product line that several segments have is named with its segment, as is any region of one."""
-    segment = breakdown.total.label if breakdown.total else ""
-    others = (each for other in breakdowns if other is not breakdown for each in other.parts)
-    is_shared = breakdown.cut == "geography" or any(each.label.lower() == part.label.lower() for each in others)
-    return f"{segment}: {part.label}" if segment and is_shared else part.label
 
 
 def _own_period(history: History, form: str, end: date) -> Period:

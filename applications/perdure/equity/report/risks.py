@@ -1,7 +1,7 @@
 """Risk factors that are new or gone, and a doubt about the company's survival or its controls."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from perdure.equity.disclosures import Concern, Quote
 from perdure.equity.narrative.sentences import LONGEST, split
@@ -10,7 +10,9 @@ from perdure.plugin.memory import suspicion
 
 _FEWEST_WORDS = 7
 _MOST_HEADINGS = 300
-_SAME = 0.5
+_SAME_HEADING = 0.6
+_SAME_TEXT = 0.3
+_PHRASE_WORDS = 5
 _COMMON_WORDS = frozenset(
     re.findall(
         r"\w{3,5}",
@@ -38,23 +40,26 @@ class RiskFactors:
 
     def __init__(self, paragraphs: Sequence[Paragraph]) -> None:
         section = item(paragraphs, "risk factors")
-        headings = (each.stressed for each in section if _is_risk(each))
-        self.headings = list(dict.fromkeys(headings))[:_MOST_HEADINGS]
-        sentences = (sentence for each in section for sentence in split(each.text))
-        self._sentences = [_stems(each) for each in (*self.headings, *sentences)]
+        self._texts: dict[str, list[str]] = {}
+        under: list[str] = []
+        for each in section:
+            if _is_risk(each) and len(self._texts) < _MOST_HEADINGS:
+                under = self._texts.setdefault(each.stressed, [])
+            under.append(each.text)
+        self.headings = list(self._texts)
+        self._phrases = _phrases(each.text for each in section)
 
     def lacking_in(self, other: "RiskFactors") -> tuple[str, ...]:
-        """The headings that no heading or sentence of the other resembles. Companies reword and merge them yearly."""
-        return tuple(each for each in self.headings if not other._says(_stems(each)) and not suspicion(each))
+        """Companies reword and merge their headings, so a risk is lacking only if most of its text is too."""
+        known = [_stems(heading) for heading in other.headings]
 
-    def _says(self, stems: set[str]) -> bool:
-        shared = ((len(stems & each), len(each)) for each in self._sentences)
-        return any(
-            count >= _SAME * len(stems) and (count >= 0.25 * size or count >= 0.8 * len(stems))
-            for count, size in shared
-        ) or any(
-            len(each) > 3 and len(stems & each) >= 0.75 * len(each) for each in self._sentences[: len(self.headings)]
-        )
+        def is_there(heading: str) -> bool:
+            stems, phrases = _stems(heading), _phrases(self._texts[heading])
+            if any(2 * len(stems & each) >= _SAME_HEADING * (len(stems) + len(each)) for each in known):
+                return True
+            return len(phrases & other._phrases) >= _SAME_TEXT * len(phrases)
+
+        return tuple(heading for heading in self.headings if not is_there(heading) and not suspicion(heading))
 
 
 def concerns_in(paragraphs: Sequence[Paragraph], accession: str) -> tuple[Concern, ...]:
@@ -72,13 +77,22 @@ def concerns_in(paragraphs: Sequence[Paragraph], accession: str) -> tuple[Concer
 def _asserted(paragraphs: Sequence[Paragraph], word: str, pattern: re.Pattern[str]) -> Iterator[str]:
     texts = [each.text for each in paragraphs if word in each.text]
     # Management may name a doubt, and go on to conclude that its plans remove it.
-    if word and any(re.search(r"(?<!not )(?<!not be )\balleviates?d?\b", text) and "not" not in text for text in texts):
+    if word and any(map(_is_relieved, texts)):
         return
     for sentence in (each for text in texts for each in split(text) if len(each) <= LONGEST):
         match = pattern.search(sentence)
         is_unrelieved = re.search(r"(?:not|cannot) (?:\w+ ){0,3}alleviate", sentence)
-        if match and (is_unrelieved or not _UNREAL.search(sentence[: match.end() + 30])) and not suspicion(sentence):
+        if (
+            match
+            and (is_unrelieved or not _UNREAL.search(sentence[: match.end() + 30 * (not word)]))
+            and not suspicion(sentence)
+        ):
             yield sentence
+
+
+def _is_relieved(text: str) -> bool:
+    sentences = (each for each in split(text) if re.search(r"\balleviate[sd]?\b", each))
+    return any(not re.search(r"\b(?:not|cannot|no|if|whether|may|could|to alleviate)\b", each) for each in sentences)
 
 
 def _is_risk(paragraph: Paragraph) -> bool:
@@ -89,6 +103,11 @@ def _is_risk(paragraph: Paragraph) -> bool:
         r"(?:you should|investing in|the following|in addition to|this (?:annual|section))", text, re.I
     )
     return len(text.split()) >= _FEWEST_WORDS and len(text) <= LONGEST and is_sentence and not is_lead_in
+
+
+def _phrases(texts: Iterable[str]) -> set[tuple[str, ...]]:
+    words = re.findall(r"[a-z]+", " ".join(texts).lower())
+    return set(zip(*(words[at:] for at in range(_PHRASE_WORDS)), strict=False))
 
 
 def _stems(text: str) -> set[str]:

@@ -69,7 +69,7 @@ def disclosures_of(
         breakdowns=tuple(breakdowns),
         refused=tuple(refused),
         highlights=_highlights(panel, released, breakdowns) if released else (),
-        reasons=_reasons(panel, sources, breakdowns),
+        reasons=_reasons(panel, sources, breakdowns, found.company.name),
         one_offs=_one_offs(panel, sorted(sources, key=lambda each: each is not released)),
         capital=_capital(sources),
         targets=targets,
@@ -129,11 +129,13 @@ def _highlights(panel: Panel, source: _Source, breakdowns: Sequence[Breakdown]) 
     return mentions.highlights(source.sentences, panel.value("revenue", panel.latest) or 0, source.accession, tabled)
 
 
-def _reasons(panel: Panel, sources: Sequence[_Source], breakdowns: Sequence[Breakdown]) -> tuple[Reason, ...]:
+def _reasons(
+    panel: Panel, sources: Sequence[_Source], breakdowns: Sequence[Breakdown], company: str
+) -> tuple[Reason, ...]:
     found: dict[tuple[str, str | None], Reason] = {}
     labels = [part.label for source in sources for each in source.breakdowns for part in each.parts]
     for source in sources:
-        text = Discussion(source.sentences, labels)
+        text = Discussion(source.sentences, labels, company)
         own = [each for each in breakdowns if each.start == source.period.start]
         for move in _moves(panel, source, own):
             # A 10-Q discusses cash flow only for the year to date.
@@ -162,6 +164,9 @@ def _moves(panel: Panel, source: _Source, breakdowns: Sequence[Breakdown]) -> It
     for breakdown in breakdowns:
         for each in movers(breakdown) if breakdown.metric in ("revenue", "operating_income") else ():
             yield Move(breakdown.metric, Pair(each.value, each.year_ago or 0), each.label)
+        # Some companies explain their gross margin only for products and for services.
+        if breakdown.cut == "product" and len(breakdown.parts) == 2:
+            yield from (Move("gross_margin", None, each.label) for each in breakdown.parts)
 
 
 def _is_like_quarter(panel: Panel, source: _Source, metric: str, pair: Pair) -> bool:

@@ -1,6 +1,7 @@
 """Synthesis: write the note. It reads nothing but its arguments, so the same inputs give the same bytes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from types import MappingProxyType
 from typing import Any
 
@@ -21,6 +22,7 @@ from perdure.equity.checkpoints import (
     ThesisVerdict,
 )
 from perdure.equity.commentary.claims import carried_verdicts, verdicts_in
+from perdure.equity.figures.parts import PartFigure, figures_of
 from perdure.equity.note import disclosures, sections
 from perdure.equity.note.figures import Table
 from perdure.equity.note.links import Links, plain
@@ -33,7 +35,8 @@ from perdure.equity.wording import capital, hedged, name_of, percent, uncapital
 _METHOD = (
     "† Derived, as below: a quarter is the year to date less its earlier part, and free cash flow is operating cash "
     "flow less capital spending. ≈ An estimate; the company's own figure may differ by a few cents. Growth compares "
-    "with the same period a year earlier, ratios are to revenue, and TTM sums the last four quarters."
+    "with the same period a year earlier, ratios are to revenue, and TTM sums the last four quarters, or "
+    "is the year as filed."
 )
 _MOST_CITED = 4
 _OUTWEIGHS_RESULTS = 5
@@ -163,8 +166,8 @@ def _draft(
         view=digest_of(research.view),
         thesis={each.point: each.verdict for each in verdicts},
         verdicts=tuple(each for each in verdicts if each.by_model),
-        breakdowns=() if research.is_notice else research.disclosures.breakdowns,
-        targets=() if research.is_notice else research.disclosures.targets,
+        segments=() if research.is_notice else tuple(_part_figures(panel, research)),
+        guidance=() if research.is_notice else research.disclosures.targets,
     )
     return Draft(
         title=title,
@@ -175,6 +178,14 @@ def _draft(
         basis=research.basis,
         figures=research.latest_figures,
     )
+
+
+def _part_figures(panel: Panel, research: Research) -> Iterator[PartFigure]:
+    for (start, accession), alike in groupby(
+        research.disclosures.breakdowns, lambda each: (each.start, each.accession)
+    ):
+        label = panel.latest.label if start == panel.latest.start else panel.latest.label.removesuffix(" Q4")
+        yield from figures_of(list(alike), label, panel.accounts.currency, research.company.cite(accession))
 
 
 def _cautions(research: Research, analysis: Analysis) -> list[Remark]:
