@@ -270,6 +270,6 @@ def test_distress_and_cash_burn_lead_their_notes(desk, open_at):
     assert note.headline.startswith("Red flags: debt turned current; short runway; negative equity; impairment.")
     assert "All of $628.4m is due within a year" in note.markdown and "Impairments of $72.5m" in note.markdown
     note = desk.cover(edgar, "1372514", "2026-04-01")
-    assert "Cash with short-term investments fell 36.2%" in note.headline and "about 21 months" in note.markdown
+    assert "Cash with short-term investments fell 36.2%" in note.headline and "about 20 months" in note.markdown
     note = desk.cover(edgar, "63908", "2026-03-01")
     assert "Red flag" not in note.headline and re.search(r"^\| Diluted EPS.* \| 11.95 \|$", note.markdown, re.MULTILINE)

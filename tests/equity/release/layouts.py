@@ -447,6 +447,19 @@ LAYOUTS = {
         "$4.95 0.43",
         *("2021-10-01 2021-12-31 FY2021 Q4", 2_086e6, 575e6, 1.38),
     ),
+    "a slide of one quarter and its changes, on a managed basis": Layout(
+        "4Q21 net income of $1.4B and EPS of $3.33. Financial results $B, except per share data $ O/(U) 4Q21 3Q21 4Q20 "
+        "Net interest income $2.7 $0.5 $0.4 Noninterest revenue 1.6 (0.6) (0.2) Managed revenue1 4.3 (0.1) 0.2 "
+        "Credit costs (0.3) 0.2 0.6 Net income $1.4 ($0.3) ($0.7) EPS – diluted $3.33 ($0.41) ($0.46)",
+        *("2021-10-01 2021-12-31 FY2021 Q4", None, 1.4e9, 3.33),
+    ),
+    "a slide with rates among its rows, and a segment's after it": Layout(
+        "Net income of $575 million, or $1.38 per diluted share, on revenue of $2,086 million. Results $ in millions "
+        "4Q21 % Δ QoQ % Δ YoY Net interest income $926 4% (1)% Total revenue 2,086 11% 13% Income tax expense 171 13% "
+        "NM Tax rate (%) 22.9 % 4 bps nm Net income $575 12% 86% Diluted earnings per common share $1.38 18% NM "
+        "Consumer Banking $ in millions 4Q21 vs. 3Q21 vs. 4Q20 Total revenue 873 (7) 12 Net income $186 ($59) 50",
+        *("2021-10-01 2021-12-31 FY2021 Q4", 2_086e6, 575e6, 1.38),
+    ),
     "a fourth quarter whose headline looks ahead": Layout(
         """
         Elm Stores Reports Fiscal 2023 Results and Provides First Quarter Fiscal 2024 Guidance

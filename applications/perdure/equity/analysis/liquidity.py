@@ -36,6 +36,9 @@ def runway(panel: Panel, period: Period) -> Runway | None:
     cash, operating = panel.figure("cash_and_investments", period), panel.trailing("operating_cash_flow", period)
     if not cash or operating is None or operating >= 0 or panel.accounts.kind != "general":
         return None
+    # A year of profit, or a last quarter that brought cash in, is a swing in working capital or a burn that is over.
+    if (panel.trailing("net_income", period) or 0) > 0 or (panel.value("operating_cash_flow", period) or 0) > 0:
+        return None
     free, later = panel.trailing("free_cash_flow", period), panel.figure("long_term_securities", period)
     metric, burn = ("operating_cash_flow", -operating) if free is None else ("free_cash_flow", -free)
     held = cash.value + (later.value if later else 0)
@@ -54,9 +57,9 @@ def liquidity_flags(panel: Panel) -> Iterator[Flag]:
     due, debt, equity = (panel.figure(metric, period) for metric in ("debt_current", "debt", "equity"))
     cash = _liquid(panel, period)
     if due and debt and cash and debt.value:
-        earned = max(panel.trailing("operating_cash_flow", period) or 0, 0)
+        flow = panel.trailing("operating_cash_flow", period)
         later = panel.value("long_term_securities", period) or 0
-        is_short = due.value > cash.value + later + earned and panel.trailing("operating_cash_flow", period) is not None
+        is_short = flow is not None and due.value > cash.value + later + max(flow, 0)
         before = panel.previous(period)
         was_due, was = panel.value("debt_current", before) or 0, panel.figure("debt", before)
         # A total that is tagged without its parts says nothing of when it was due.
@@ -68,7 +71,8 @@ def liquidity_flags(panel: Panel) -> Iterator[Flag]:
             text += (
                 f", against {money(was_due) if was_due else 'none'} at {before.end}" if has_turned and before else ""
             )
-            text += f". {capital(_name(panel, cash, period))} came to {money(cash.value)}."
+            text += f". {capital(_name(panel, cash, period))} came to {money(cash.value)}"
+            text += "." if flow is None else f", and twelve months' operating cash flow to {money(flow)}."
             weight = 8 if is_short and due.value > debt.value / 2 else 3
             title = "Debt turned current" if has_turned else "Debt due exceeds cash and a year's cash flow"
             yield _flag(panel, title, text, (due.key, debt.key, cash.key), weight)

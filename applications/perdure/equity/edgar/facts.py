@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence, Set
 from datetime import date
+from functools import cache
 from typing import Any, NamedTuple
 
 from perdure.equity.edgar.company import Predecessor
@@ -75,7 +76,7 @@ def trim(document: dict[str, Any], concepts: Set[str]) -> dict[str, Any]:
 
 
 def parse_trimmed(trimmed: dict[str, Any]) -> CompanyFacts:
-    day = date.fromisoformat
+    day = cache(date.fromisoformat)
     facts = [
         Fact(
             concept,

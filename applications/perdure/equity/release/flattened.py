@@ -20,10 +20,15 @@ _LENGTH = (
 _FILLER = r"\b(?:at or|as of and|for|the|fiscal|end(?:ed|ing)|(?:percent )?change)\b|%"
 _HEAD = re.compile(rf"(?:(?:{_UNITS}|{_DAY}|{_YEAR}|{_LENGTH}|{_FILLER}),? ?){{2,60}}", re.IGNORECASE)
 _SHORT_QUARTER = r"\b(?:[1-4]Q|Q[1-4])[ '’]?(?:20)?\d\d\b"
-# As slides have it: "4Q21 3Q21 4Q20", perhaps followed by changes and whole years.
+_CHANGE = r"vs\.?|[$%]|[Δ∆]|[Cc]hange|QoQ|YoY|Inc ?/ ?\(Dec\)"
+# As slides have it: "4Q21 3Q21 4Q20", perhaps followed by changes and whole years, or "4Q21" and only changes.
 _SHORT_HEAD = re.compile(
-    rf"(?<!20\d\d )(?<!FY\d\d )(?:{_SHORT_QUARTER} ){{2,12}}"
-    rf"(?:(?:{_YEAR}|{_SHORT_QUARTER}|vs\.?|[$%]|[Cc]hange|QoQ|YoY|Inc ?/ ?\(Dec\)) ){{0,12}}"
+    rf"(?<!20\d\d )(?<!FY\d\d )(?:(?:{_SHORT_QUARTER} ){{2,12}}|{_SHORT_QUARTER} (?=vs|%|[Δ∆]|QoQ|YoY))"
+    rf"(?:(?:{_YEAR}|FY ?\d\d|{_SHORT_QUARTER}|{_CHANGE}) ?){{0,16}}"
+)
+# Above such a head, these say that every column but the first is a change.
+_OVER_CHANGES = re.compile(
+    r"(?:O ?/ ?\(U\)|Inc(?:rease)? ?/ ?\(Dec(?:rease)?\)|B ?/ ?\(W\)|[Cc]hange (?:vs\.?|from)) $"
 )
 _FIGURE = r"\(?-?(?:\d[\d,]{0,18}(?:\.\d{1,4})?|\.\d{1,4})\)?%?|[—–-]{1,2}%?|N/?M"
 _RUN = re.compile(rf"(?: \$?(?:{_FIGURE})(?= |$)){{1,40}}")
@@ -34,8 +39,10 @@ def unflattened(blocks: Sequence[Block]) -> list[Block]:
     """A row is a label and as many amounts as the head has years. Whatever else there is stays as paragraphs."""
     text = " ".join(line for block in blocks for line in lines_of(block))[:_MOST_CHARACTERS].replace(" | ", " ")
     text = re.sub(r"(?<=[$(]) | (?=(?:\)%?|%)(?: |$))", "", re.sub(r"(?: ?\.){3,}", "", text)).replace("($", "$(")
+    text = re.sub(rf"({_SHORT_QUARTER}|QoQ|YoY)%", r"\1 %", text)
+    text = re.sub(r"(?<=[\d)%]) (?:n/?m|N/?A)(?= )", " NM", re.sub(r"(?<=[\d)]) (?:bps?|pts?)(?= )", "%", text))
     heads = [(match, columns) for match in _HEAD.finditer(text) if (columns := _columns(match[0]))]
-    short = [(match, _short_columns(match[0])) for match in _SHORT_HEAD.finditer(text)]
+    short = [(match, _short_columns(match)) for match in _SHORT_HEAD.finditer(text)]
     # The years that end such a head are no head of their own.
     if len(short) >= len(heads):
         heads = short
@@ -80,10 +87,13 @@ def _columns(head: str) -> list[str]:
     return [f"{lengths[group]} ended {day}" if lengths else day for group, day in zip(groups, dates, strict=True)]
 
 
-def _short_columns(head: str) -> list[str]:
+def _short_columns(head: re.Match[str]) -> list[str]:
     """The quarters that open a head. One that is named again heads a change."""
-    quarters = re.findall(_SHORT_QUARTER, re.split("vs|[$%]|[Cc]hange", head)[0])
-    return list(dict.fromkeys(quarters))
+    quarters = list(dict.fromkeys(re.findall(_SHORT_QUARTER, re.split(_CHANGE, head[0])[0])))
+    if not _OVER_CHANGES.search(head.string[max(head.start() - 30, 0) : head.start()]):
+        return quarters
+    # Where a quarter is named twice, the words are over its second column.
+    return quarters if len(re.findall(_SHORT_QUARTER, head[0])) > len(quarters) else quarters[:1]
 
 
 def _rows(text: str, width: int, changes: int, *, leading: bool = False) -> tuple[list[list[str]], int]:
@@ -103,7 +113,8 @@ def _rows(text: str, width: int, changes: int, *, leading: bool = False) -> tupl
             del amounts[0]
         if leading:
             # A footnote's number may end the label, and would put every amount in the next column.
-            amounts = [] if re.fullmatch(r"\(?\d\)?", figures[0]) else amounts[:width]
+            is_shifted = re.fullmatch(r"\(?\d\)?", figures[0]) or amounts[:width] != figures[:width]
+            amounts = [] if is_shifted else amounts[:width]
         if len(figures) == 1 < width:
             continue
         *sections, label = _SECTION.split(label)

@@ -89,7 +89,10 @@ class Statement:
 
     def revenue(self) -> list[Entry]:
         reported = [entry for entry in self._all if not _is_managed(entry)]
-        return revenue_in(reported, self.other("net_interest_income"), self.other("noninterest_income"))
+        found = revenue_in(reported, self.other("net_interest_income"), self.other("noninterest_income"))
+        # Lines that add up to the managed total are themselves on that basis.
+        managed = [entry.value for entry in self._all if _is_managed(entry) and "revenue" in entry.label]
+        return [] if len(found) > 1 and sum(entry.value for entry in found) in managed else found
 
     def preferred_dividends(self) -> list[Entry]:
         return [entry for entry in self._whole if is_preferred_dividend(entry)]
@@ -158,7 +161,7 @@ class Statement:
 
 def _is_managed(entry: Entry) -> bool:
     """Banks repeat their revenue with tax-exempt interest grossed up."""
-    if entry.heading.startswith("managed basis"):
+    if entry.heading.startswith("managed basis") or re.match("managed (?:net )?revenue", entry.label):
         return True
     return bool(re.search(r"revenues?\b.*\b(?:managed|fte|te|tax(?:able)? equivalent)\b", entry.label))
 

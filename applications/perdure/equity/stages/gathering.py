@@ -35,6 +35,7 @@ _OF_RESULTS = re.compile(
 _AHEAD_OF_RESULTS = re.compile(r"prelim|updat|expect|\bdate\b|to (?:report|announce|release|host)|call|recast|deliver")
 
 _QUARTERS_SHOWN = 8
+_HISTORY_FOR = timedelta(days=8 * 365)
 _FRESH_DAYS = 3
 _FLAGGED_FOR = timedelta(days=365)
 
@@ -108,7 +109,7 @@ def gathered(edgar: Edgar, assignment: Assignment, last_note: LastNote) -> Resea
     if own := library.own_facts(found.pending):
         known = known_on([*known, *own], as_of)
         found = survey(company, listed, arrivals, assignment, list({fact.accession for fact in own}))
-    announcements, history = Announcements(edgar, company, listed, as_of), History(company, known, as_of)
+    announcements, history = Announcements(edgar, company, listed, as_of), History(company, _recent(known), as_of)
     history.stated_eps = announcements.fourth_quarter_eps(history.quarters[-_QUARTERS_SHOWN:])
     filed = recent_accounts(history)
     results = latest_results(filed, found, announcements)
@@ -154,6 +155,11 @@ def gathered(edgar: Edgar, assignment: Assignment, last_note: LastNote) -> Resea
         ),
     )
     return checkpoint.model_copy(update={"fingerprint": found.fingerprint(checkpoint.sought)})
+
+
+def _recent(known: Sequence[Fact]) -> list[Fact]:
+    """A note shows five years at most, and building the older history would take as long again."""
+    return [fact for fact in known if known[-1].filed - fact.filed <= _HISTORY_FOR]
 
 
 def _share_basis(company: Company, facts: Sequence[Fact], listed: Sequence[Filing]) -> ShareBasis:
