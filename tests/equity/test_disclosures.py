@@ -11,6 +11,7 @@ from perdure.core import clock
 from perdure.equity.checkpoints import Research
 from perdure.equity.edgar.filings import parse_columns
 from perdure.equity.fiction import FIRST_DAY, NEW_FILING_DAY, RELEASE_DAY
+from perdure.equity.figures import concepts
 from perdure.equity.figures.history import company_figures
 from perdure.equity.filing_evidence import filing_evidence
 from perdure.equity.stages import Assignment, analyse, is_unchanged
@@ -196,7 +197,7 @@ def test_polls_ask_for_late_facts_less_and_less_often(open_at, server, monkeypat
 
 
 @pytest.mark.parametrize("is_same_company", [True, False])
-def test_a_successor_keeps_the_history_that_its_comparatives_bear_out(desk, open_at, folder, is_same_company):
+def test_a_successor_keeps_the_history_that_its_comparatives_bear_out(desk, open_at, folder, server, is_same_company):
     whole = {each.key: each.value for each in company_figures(open_at(folder), "QUILL", None)}
     path, old = folder / "companyfacts" / f"CIK{CIK}.json", 9900000009
 
@@ -214,6 +215,9 @@ def test_a_successor_keeps_the_history_that_its_comparatives_bear_out(desk, open
     )
     found = {each.key: each.value for each in company_figures(open_at(folder), "QUILL", None)}
     assert (found == whole) == is_same_company and all(whole[key] == value for key, value in found.items())
+    edgar = open_at(server.url)
+    company = edgar.resolve("QUILL")
+    assert edgar.succeeds(company, company.model_copy(update={"cik": old}), concepts.ALL) == is_same_company
     assert (f"(CIK {old})" in desk.cover(open_at(folder), "QUILL", NEW_FILING_DAY).markdown) == is_same_company
 
 

@@ -55,11 +55,13 @@ def stored(database: Database, team: str) -> list[Company]:
 
 
 def stored_symbols(database: Database, edgar: "Edgar", team: str) -> list[str]:
-    """A company whose ticker has changed, or gone to another, is named by its CIK."""
+    """A company whose ticker has changed, or gone to another that is not its successor, is named by its CIK."""
+    from perdure.equity.figures import concepts
 
     def symbol(company: Company) -> str:
         with suppress(NotFoundError):
-            if edgar.resolve(company.ticker).cik == company.cik:
+            now = edgar.resolve(company.ticker)
+            if now.cik == company.cik or edgar.succeeds(now, company, concepts.ALL):
                 return company.ticker
         return company.subject
 

@@ -135,6 +135,12 @@ class Edgar:
             self._cache.put(f"arrivals-{company.subject}", {"rows": rows, "accessions": trimmed["accessions"]}, stamp)
         return parsed
 
+    def succeeds(self, company: Company, earlier: Company, concepts: Set[str]) -> bool:
+        """Whether a company that has taken over another's ticker carries on its accounts."""
+        self._note_moves({company.ticker: earlier.cik})
+        predecessor = self.facts(company, concepts, self.filings(company)).predecessor
+        return predecessor is not None and predecessor.cik == earlier.cik
+
     def arrivals(self, company: Company, concepts: Set[str], filings: Sequence[Filing]) -> list[Arrival]:
         """The filings behind `facts`, which are cached apart so that a quiet day need not read the facts."""
         if copy := self._current(f"arrivals-{company.subject}", _stamp(concepts, filings), filings):
@@ -257,9 +263,13 @@ class Edgar:
         tickers = Tickers(document)
         self._cache.put("tickers", document)
         if self._tickers and (moved := tickers.moved_since(self._tickers)):
-            known = self._cache.get("moved")
-            self._cache.put("moved", (known.document if known else {}) | moved)
+            self._note_moves(moved)
         return tickers
+
+    def _note_moves(self, moved: dict[str, int]) -> None:
+        """Keep the CIK that each of these tickers had before, which may be a predecessor's."""
+        known = self._cache.get("moved")
+        self._cache.put("moved", (known.document if known else {}) | moved)
 
     def _read(self, path: str, parse: Callable[[dict[str, Any]], T]) -> T | None:
         return read_json(self._transport, path, parse)

@@ -213,7 +213,9 @@ def _agreement(head: str, move: Move) -> int:
     rates = [float(each) / 100 for each in _PERCENT.findall(head)]
     if move.metric in _RATES:
         return 2 * any(abs(rate - move.pair.now) <= 0.006 for rate in rates) if rates else 1
-    amounts = [amount_of(match) for match in re.finditer(AMOUNT, head)]
+    # Some reports say once, at the top, that their amounts are in thousands or millions.
+    matches = re.finditer(AMOUNT, head)
+    amounts = [amount_of(match) * scale for match in matches for scale in ((1,) if match["scale"] else (1, 1e3, 1e6))]
     sizes = ((abs(move.pair.now), 0.03), (abs(move.pair.change), 0.08))
     if any(abs(amount - size) <= slack * size for amount in amounts for size, slack in sizes):
         return 2

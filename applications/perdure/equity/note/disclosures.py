@@ -197,7 +197,7 @@ def _insiders(insiders: Insiders, links: Links) -> Iterator[str]:
         return sorted(own, key=lambda each: (-(each.value or 0), -each.shares))
 
     forms = f"{insiders.forms} Form 4{'s' * (insiders.forms > 1)} read, filed since {insiders.since}"
-    forms += f"; {insiders.unread} more could not be checked" if insiders.unread else ""
+    forms += f"; {insiders.unread} more were not" if insiders.unread else ""
     totals = [f"{kind} {_traded(of_kind(kind))}" if of_kind(kind) else f"{kind} none" for kind in ("bought", "sold")]
     lines = [f"**Insiders** ({forms}), on the open market or privately: {'; '.join(totals)}."]
     for each in (*of_kind("bought")[:_MOST_NAMED], *of_kind("sold")[:_MOST_NAMED]):

@@ -70,9 +70,9 @@ def _notice(filing: Filing, read: Announcement | None, accounts: Accounts) -> No
         return Notice(filing=filing, kind="missing")
     title = read.title.lower()
     is_results = not title or (_OF_RESULTS.search(title) and not _AHEAD_OF_RESULTS.search(title))
+    is_results = is_results or filing.form == "6-K"
     if read.release:
         is_results = read.release.end > accounts.latest.end
-    is_results = is_results or filing.form == "6-K"
     quotes = dict.fromkeys(filter(None, (read.opening, *(text for text in read.guidance if text not in read.opening))))
     return Notice(filing=filing, kind="unreadable" if is_results else "other", title=read.title, quotes=tuple(quotes))
 

@@ -180,8 +180,9 @@ def _is_like_quarter(panel: Panel, source: _Source, metric: str, pair: Pair) -> 
 def _one_offs(panel: Panel, sources: Sequence[_Source]) -> tuple[OneOff, ...]:
     found = []
     for source in sources:
-        revenue, income = (source.on_year(metric) or Pair(0, 0) for metric in ("revenue", "net_income"))
-        least = max(_LEAST_OF_REVENUE * abs(revenue.now), _LEAST_OF_INCOME * abs(income.now), 1)
+        shares = {"revenue": _LEAST_OF_REVENUE, "net_income": _LEAST_OF_INCOME}
+        figures = (panel.to_date(each) if source.is_of_year else panel.figure(each, panel.latest) for each in shares)
+        least = max([1, *(shares[figure.metric] * abs(figure.value) for figure in figures if figure)])
         for item in mentions.one_offs(source.sentences, source.period, source.accession, least):
             if not source.is_of_year:
                 found.append(item)
