@@ -18,8 +18,10 @@ from perdure.equity.stages import Assignment, analyse, is_unchanged
 from perdure.equity.watch import EARNINGS, FLAG, news_of
 from tests.equity.report.inline import Page
 from tests.equity.test_events import TITLE, form4
-from tests.support.edgar_server import Fault
+from tests.support.edgar_server import EdgarServer, Fault
 from tests.support.shared import EDGAR, SHARED, needs_shared
+
+pytestmark = pytest.mark.slow
 
 CIK = 9900000001
 REFUSAL = b"<html><title>SEC.gov | Your Request Originates from an Undeclared Automated Tool</title></html>"
@@ -238,6 +240,15 @@ def test_nvidia_notes_name_data_center_h20_and_the_buyback_with_sources(desk, re
     for word in ("Data Center", "H20", "buyback"):
         assert re.search(rf"^ *(?:-|\d\.) .*{word}.* \(\[\d+\]", note.markdown, re.MULTILINE), word
     assert ("$4.5 billion charge associated with H20" in note.headline) == (day == "2025-05-28")
+
+
+@needs_shared
+def test_a_preliminary_note_has_the_quarters_buyback_and_the_last_balance_sheet(desk, open_at):
+    with EdgarServer(EDGAR, today=date(2025, 5, 28)) as server:
+        server.facts_through = date(2025, 5, 27)
+        note = desk.cover(open_at(server.url), "NVDA", server.today)
+    assert note.basis == "preliminary" and "$4.5 billion charge" in note.headline
+    assert "buybacks of $14,095m in FY2026 Q1" in note.markdown and "$43,210m at 2025-01-26" in note.markdown
 
 
 @needs_shared

@@ -10,6 +10,7 @@ from perdure.equity.figures.calendar import Period
 from perdure.equity.figures.figure import Figure
 from perdure.equity.wording import capital, listed, name_of, percent
 
+ONE_OFF = "one_off"
 IMPAIRMENTS = ("impairment", "goodwill_impairment", "intangible_impairment")
 _ASSETS = {"goodwill_impairment": "goodwill", "intangible_impairment": "other intangibles"}
 _VISIBLE = 0.005
@@ -82,7 +83,7 @@ def one_off(panel: Panel, items: Sequence[OneOff]) -> Point | None:
     text = f"{capital(name_of(metric))} was {panel.units.money(income)}"
     text += f", and the item equals {percent(item.amount / revenue)} of revenue." if item.amount < revenue else "."
     return Point(
-        topic="one_off",
+        topic=ONE_OFF,
         direction=0,
         score=4 + min(30 * share, 7),
         title=f"One-off: {item.phrase}",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from perdure.equity.analysis.charges import ONE_OFF
 from perdure.equity.analysis.panel import Panel
 from perdure.equity.checkpoints import NoteState, Point, Remark, Research
 from perdure.equity.figures.figure import Figure
@@ -66,7 +67,9 @@ def follow_up(earlier: Sequence[Record], found: Sequence[Point]) -> Iterator[Rem
     current = {point.topic: point for point in found}
     for record in sorted(earlier, key=lambda record: str(record.data["rank"])):
         said, direction = f"“{record.data['title']}”", record.data["direction"]
-        if (point := current.get(str(record.data["topic"]))) is None:
+        if record.data["topic"] == ONE_OFF:
+            yield Remark(text=f"Then {said}, which was of that period.")
+        elif (point := current.get(str(record.data["topic"]))) is None:
             yield Remark(text=f"Then {said}; the figures no longer show it, or cannot be compared.")
         else:
             verdict = "the same again" if point.title == record.data["title"] else f"now “{point.title}”"

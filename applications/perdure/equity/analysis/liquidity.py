@@ -13,6 +13,7 @@ _SHORT_RUNWAY = 18
 _GRAVE_RUNWAY = 12
 _LONGEST_RUNWAY = 60
 _MOST_CITED = 4
+_PAID = ("buybacks", "dividends")
 
 
 class Runway(NamedTuple):
@@ -24,7 +25,8 @@ class Runway(NamedTuple):
 def liquidity(panel: Panel) -> tuple[Remark, ...]:
     """As of the last balance sheet, which for a preliminary note is that of the quarter before."""
     period = _balanced(panel)
-    lines = (_cash(panel, period), _debt(panel, period), _equity(panel, period), _returns(panel, period))
+    paid = _returns(panel, panel.latest) or (_returns(panel, period) if period != panel.latest else None)
+    lines = (_cash(panel, period), _debt(panel, period), _equity(panel, period), paid)
     found = [line for line in (*lines, _shares(panel, period)) if line]
     if left := runway(panel, period):
         found.insert(1, _remark(panel, left.text, left.evidence))
@@ -151,7 +153,7 @@ def _returns(panel: Panel, period: Period) -> Remark | None:
     money, said, totals = panel.units.money, [], []
     evidence: list[str] = []
     least = 0.001 * abs(panel.value("revenue", period) or 0)
-    for metric in ("buybacks", "dividends"):
+    for metric in _PAID:
         figure, total = panel.figure(metric, period), panel.trailing(metric, period)
         so_far = panel.to_date(metric) if period == panel.latest else None
         if figure and max(figure.value, (total or 0) / 4) > least:
@@ -166,7 +168,9 @@ def _returns(panel: Panel, period: Period) -> Remark | None:
     if not said:
         return None
     text, free = f"Paid out: {listed(said)}.", panel.trailing("free_cash_flow", period)
-    if free and free > 0 and None not in totals:
+    # A release may give one of the two, and the share would then be short.
+    is_whole = all(panel.figure(each, period) or not panel.value(each, panel.previous(period)) for each in _PAID)
+    if free and free > 0 and None not in totals and is_whole:
         text += f" Over twelve months that is {percent(sum(filter(None, totals)) / free)} of free cash flow."
     return _remark(panel, text, evidence)
 

@@ -7,6 +7,7 @@ from perdure.equity.analysis.panel import Panel, direction_of
 from perdure.equity.checkpoints import Point
 from perdure.equity.figures.parts import Breakdown, Part
 from perdure.equity.wording import capital, moved, name_of
+from perdure.plugin.text import digest
 
 _REMAINDER = re.compile(r"(?:all )?other|corporate|intersegment|eliminat|unallocated", re.IGNORECASE)
 _MOST_MOVERS = 3
@@ -84,7 +85,7 @@ def outlier(panel: Panel, breakdowns: Sequence[Breakdown]) -> tuple[Point, Part,
     money, name = panel.units.money, name_of(breakdown.metric)
     verb = moved(part.growth) if part.growth is not None else ("", "improved", "worsened")[direction_of(part.change)]
     point = Point(
-        topic="segment",
+        topic=f"segment-{digest(breakdown.metric, part.label)[:8]}",
         direction=direction_of(part.change),
         score=2.5 + min(80 * share, 4) + min(8 * abs(part.growth or 0), 2),
         title=capital(f"{name} in {part.label} {verb}"),

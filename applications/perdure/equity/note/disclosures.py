@@ -55,6 +55,8 @@ def segments(panel: Panel, told: Disclosures, leading: Sequence[Point], links: L
         said = ["In the words of the release:", "\n".join(f"- {quote_of(each, links)}" for each in highlights)]
         is_tabled = any(each.start == panel.latest.start for each in told.breakdowns)
         blocks = [*blocks, *said] if is_tabled else [*said, *blocks]
+    if any("†" in block for block in blocks):
+        blocks.append("† Derived from the other lines of its table.")
     if told.refused:
         cuts = listed([CUT_NAMES[cut] for cut in told.refused])
         blocks.append(f"Revenue by {cuts} is left out: the parts that the report tags do not make the total.")

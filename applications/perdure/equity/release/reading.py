@@ -373,9 +373,9 @@ def _cash_flow(tables: Sequence[_Table], main: _Table, scale: int | None) -> dic
     if any(abs(other.read([line], size).value - cash.value) > step for step, size, other, line in found):
         return {}
     readings = {"operating_cash_flow": cash}
-    if spending := table.statement.capital_spending():
-        paid = table.read([spending], unit)
-        readings["capital_spending"] = Reading(abs(paid.value), paid.year_ago and abs(paid.year_ago))
+    for metric, line in table.statement.payments().items():
+        paid = table.read([line], unit)
+        readings[metric] = Reading(abs(paid.value), paid.year_ago and abs(paid.year_ago))
     return readings
 
 

@@ -38,6 +38,16 @@ _SPENDING = re.compile(
     r"(?:purchases? of|payments for(?: acquisition of)?|additions to|expenditures for) property.*|capital expenditures"
 )
 
+_PAID = {
+    "buybacks": re.compile(
+        r"(?:payments? (?:for|related to) )?(?:re)?purchases? of (?:common|treasury) (?:stock|shares)"
+        r"|(?:common )?(?:stock|shares?) repurchase[sd]"
+    ),
+    "dividends": re.compile(
+        r"(?:payments? (?:of|for) )?(?:common stock )?(?:cash )?dividends(?: paid| and dividend equivalents)?"
+    ),
+}
+
 _BY_SEGMENT = re.compile(rf"(?:total )?(?:net {EARNED}|{EARNED} before)")
 
 _FEWEST = 4
@@ -154,6 +164,14 @@ class Statement:
         # Under IFRS, "cash generated from operations" comes before interest and tax.
         found = [entry for entry in found if "activities" in entry.label] or found
         return found[0] if len({entry.value for entry in found}) == 1 else None
+
+    def payments(self) -> dict[str, Entry]:
+        """Capital spending, buybacks and dividends, where a statement of cash flows has one line for each."""
+        found = {
+            metric: [each for each in self._whole if words.fullmatch(each.label)] for metric, words in _PAID.items()
+        }
+        single = {metric: entries[0] for metric, entries in found.items() if len(entries) == 1}
+        return single | ({"capital_spending": spending} if (spending := self.capital_spending()) else {})
 
     def capital_spending(self) -> Entry | None:
         return next((entry for entry in self._whole if _SPENDING.fullmatch(entry.label)), None)

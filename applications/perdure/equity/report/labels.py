@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from perdure.equity.release.headings import MONTH
 from perdure.equity.report.inline import Element, Tagged
+from perdure.plugin.memory import suspicion
 
 _RAISED = re.compile(r"vertical-align\s*:\s*super|top\s*:\s*-", re.IGNORECASE)
 _MARKS = re.compile(r"(?:\s*(?:\((?:\d\d?|[a-z])(?:, ?\w\d?)*\)|\[\w\]|[*†‡:]))+$|[®™\u200b]")
@@ -58,7 +59,10 @@ class Labels:
         uses = Counter(text for places in found.values() for text in {text for text, is_beside in places if is_beside})
         labels = {member: _best(member, places, uses) for member, places in found.items()}
         taken = Counter(labels.values())
-        return {member: label if taken[label] == 1 else name_of(member) for member, label in labels.items()}
+        return {
+            member: label if taken[label] == 1 and not suspicion(label) else name_of(member)
+            for member, label in labels.items()
+        }
 
     def _around(self, element: Element) -> Iterator[tuple[str, bool]]:
         """Each text that may name the amount, and whether it heads the amount's own row, column or section."""
