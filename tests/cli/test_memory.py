@@ -48,7 +48,7 @@ def test_a_line_with_an_unknown_key_for_its_user_is_not_shared(run, tmp_path):
 def test_import_then_search_gives_a_list_of_lists_with_the_given_ids(run, tmp_path):
     assert run("import in.jsonl --json") == {"lines": 3, "added": 3, "already_present": 0, "erased": 0}
     [[hit]] = run("search target --team desk --json")
-    assert (hit["id"], set(hit)) == ("new", {"id", "text", "score"})
+    assert (hit["id"], set(hit)) == ("new", {"id", "text", "score", "date", "speaker"})
     assert run("search target --team desk --as-of 2024-01-05 --json")[0][0]["id"] == "old"
     (tmp_path / "queries.txt").write_text("doubts\ncut\n")
     answers = run("search --queries queries.txt --team desk --user ann --top-k 1 --json")
