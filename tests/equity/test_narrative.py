@@ -6,9 +6,10 @@ import pytest
 
 from perdure.equity.analysis.panel import Pair
 from perdure.equity.figures.calendar import Period
-from perdure.equity.narrative.mentions import one_offs
+from perdure.equity.narrative.mentions import capital_returns, one_offs, revenue_base, without_one_offs
 from perdure.equity.narrative.reasons import Discussion, Move
 from perdure.equity.narrative.sentences import sentences_of, split
+from perdure.equity.release.guidance import guidance_in
 
 QUARTER = Period(
     start=date(2025, 7, 1), end=date(2025, 9, 30), label="FY2025 Q3", year_start=date(2025, 1, 1), quarter=3
@@ -69,6 +70,7 @@ def test_words_about_something_else_explain_nothing(text):
         ("Third quarter results include restructuring charges of $1.2 billion.", (1.2e9, "now")),
         ("The third quarter of 2024 included a $30 million gain on the sale of a plant.", (30e6, "year_ago")),
         ("Margin rose in the third quarter, compared with a $30 million charge a year ago.", (30e6, "year_ago")),
+        ("In the third quarter we had a net gain of $20 million on the sale of a plant.", (20e6, "now")),
         ("Results include a $40 million legal settlement.", (40e6, "unclear")),
         ("We took a $40 million charge in the first quarter of 2025.", None),
         ("Margin rose as the prior quarter included a $40 million charge.", None),
@@ -89,3 +91,38 @@ def test_an_abbreviation_ends_no_sentence():
         "The end.",
     ]
     assert split(" ".join(sentences)) == sentences
+
+
+@pytest.mark.parametrize(
+    ("text", "kinds"),
+    [
+        ("The board approved a three-for-two stock split.", ["split"]),
+        ("In 2021 we announced a three-for-two stock split.", []),
+        ("In August 2025 we announced an additional program to repurchase $2 billion of stock.", ["authorised"]),
+        ("We approved a dividend of $0.50 per share, an increase of two cents.", ["dividend"]),
+    ],
+)
+def test_recent_news_on_capital_is_found(text, kinds):
+    assert list(capital_returns(sentences_of(["Title", text], QUARTER), QUARTER, "a")) == kinds
+
+
+def test_markets_customers_and_underlying_figures_are_of_this_quarter():
+    wanted = [
+        "Sales by country are attributed to the place of the invoice.",
+        "In the third quarter, 90% of sales billed to Ireland went elsewhere.",
+        "In the third quarter, one customer accounted for 31% of net sales.",
+        "Excluding the charge, third quarter EPS would have been $1.10.",
+    ]
+    others = [
+        "In the third quarter of 2024, two customers accounted for 40% of net sales.",
+        "In the third quarter, no single customer accounted for 10% of net sales.",
+        "Excluding the charge, EPS for the nine months would have been $3.10.",
+    ]
+    sentences = sentences_of(["Title", *others, *wanted], QUARTER)
+    found = (*revenue_base(sentences, "a", ["Ireland"]), *without_one_offs(sentences, "a"))
+    assert [each.text for each in found] == wanted
+
+
+def test_guidance_keeps_its_condition():
+    said = ["Revenue is expected to be $5 billion.", "Our outlook assumes no sales to Freedonia."]
+    assert guidance_in(["Outlook", " ".join([*said, "We thank our staff."])]) == said

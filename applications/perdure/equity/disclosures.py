@@ -125,8 +125,11 @@ class Disclosures(Frozen):
     """The release's sentences on its segments, where no table gives them."""
     reasons: tuple[Reason, ...] = ()
     one_offs: tuple[OneOff, ...] = ()
+    without_one_offs: tuple[Quote, ...] = ()
+    revenue_base: tuple[Quote, ...] = ()
+    """How revenue is assigned to markets, and the largest customers."""
     capital: tuple[Quote, ...] = ()
-    """On buybacks and dividends."""
+    """On buybacks, dividends and splits."""
     targets: tuple[Target, ...] = ()
     """The latest release's."""
     due: tuple[Target, ...] = ()

@@ -44,8 +44,9 @@ def filing_evidence(edgar: Edgar, symbol: str, as_of: date) -> dict[str, Any]:
         "warnings": said(cautions(panel, research, as_of)),
         "red_flags": [{"title": each.title, **said([each])[0]} for each in red_flags(panel, research, as_of)],
         "one_off_items": [*said(tagged_charges(panel)), *(quoted(each.quote) for each in told.one_offs)],
+        "without_one_off_items": [*map(quoted, told.without_one_offs)],
         "reasons": [{"metric": each.metric, "segment": each.segment, **quoted(each.quote)} for each in told.reasons],
-        "segments": [*map(parts, told.breakdowns), *map(quoted, told.highlights)],
+        "segments": [*map(parts, told.breakdowns), *map(quoted, (*told.highlights, *told.revenue_base))],
         "liquidity": [*said(liquidity(panel)), *map(quoted, told.capital)],
         "guidance": [
             each.model_dump(mode="json", exclude={"accession"}, exclude_none=True) | cited(each.accession)

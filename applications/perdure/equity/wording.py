@@ -11,6 +11,7 @@ NAMES = {
     "premiums": "premiums earned",
     "cash_and_investments": "cash with short-term investments",
     "long_term_securities": "long-term marketable securities",
+    "debt_securities": "debt securities available for sale",
     "debt_current": "debt due within a year",
     "impairment": "impairment charges",
     "restructuring": "restructuring charges",

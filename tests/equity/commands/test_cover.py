@@ -35,7 +35,7 @@ def test_a_note_knows_nothing_later_and_says_what_changed(perdure):
     later, note = cover("2025-02-15")
     assert (later["status"], revenue(later), later["model_calls"]) == ("completed", 124_300_000_000, 0)
     assert "Since the last note (2024-11-15" in note
-    assert perdure.run("notes", "show", "aapl").stdout == note
+    assert perdure.run("notes", "show", "aapl").stdout == perdure.run("notes", "show", "320193").stdout == note
     assert [each["as_of"] for each in perdure.json("notes", "list")] == ["2025-02-15", "2024-11-15"]
 
 

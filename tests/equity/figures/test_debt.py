@@ -17,6 +17,7 @@ NEXT_YEAR = "LongTermDebtMaturitiesRepaymentsOfPrincipalInNextTwelveMonths"
         ({LONG: 80, "LongTermDebt": 90}, 90),
         ({LONG: 80, "DebtLongtermAndShorttermCombinedAmount": 80, "ShortTermBorrowings": 9}, 89),
         ({LONG: 0, MATURING: 0}, 0),
+        ({LONG: 80, MATURING: 2, "NotesAndLoansPayable": 11, "CommercialPaper": 9, "LiabilitiesCurrent": 14}, 93),
         ({LONG: 80, "LongTermDebt": 80, MATURING: 7, "CommercialPaper": 8, NEXT_YEAR: 0}, 80),
         ({LONG: 80, "LongTermDebt": 80, MATURING: 7, NEXT_YEAR: 7}, 87),
         ({LONG: 80, "LongTermDebt": 80, MATURING: 7, "DebtInstrumentCarryingAmount": 88}, 87),

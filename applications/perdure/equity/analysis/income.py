@@ -213,7 +213,8 @@ def _below_the_line(panel: Panel, income: Pair, operating: Pair | None) -> list[
             described = "Items after tax, such as minority interests and discontinued operations,"
             remainder("items after tax", described, before_tax.less(pretax))
         elif operating:
-            remainder("non-operating items", "Non-operating items and minority interests", before_tax.less(operating))
+            described = "Non-operating items, with any discontinued operations and minority interests,"
+            remainder("non-operating items", described, before_tax.less(operating))
     if pretax and operating:
         remainder("non-operating items", "Non-operating items", pretax.less(operating))
     least = 0.05 * max(abs(income.now), abs(income.then))

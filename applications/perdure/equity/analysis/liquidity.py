@@ -128,7 +128,11 @@ def _cash(panel: Panel, period: Period) -> Remark | None:
     if (later := panel.figure("long_term_securities", period)) and later.value:
         text += f" {capital(name_of(later.metric))} add {money(later.value)}."
     if cash.metric == "cash" and panel.accounts.kind == "general":
-        text += " Short-term investments, if it has any, are not in that."
+        if held := panel.value("debt_securities", period):
+            text += f" Short-term investments are not in that. It holds {money(held)} of {name_of('debt_securities')},"
+            text += " of all maturities, which may include cash equivalents."
+        else:
+            text += " Short-term investments, if it has any, are not in that."
     return _remark(panel, text, panel.evidence(cash.metric, periods=[period, panel.year_ago(period)]))
 
 

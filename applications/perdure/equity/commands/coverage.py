@@ -1,5 +1,6 @@
 """`perdure cover`, `facts`, `release`, `filing` and `notes`."""
 
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,6 +24,8 @@ from perdure.plugin.commands import (
 )
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from perdure.equity.figures.figure import Figure
 
 Csv = Annotated[bool, typer.Option("--csv", help="Print the figures as CSV.")]
@@ -119,7 +122,7 @@ def list_notes(
     from perdure.plugin.store import notes
 
     with opened() as services, services.database.read() as connection:
-        found = notes.listing(connection, team, label=ticker, limit=limit)
+        found = notes.listing(connection, team, label=ticker and _label(connection, team, ticker), limit=limit)
         listed = [
             {"id": note.id, "ticker": note.label, "as_of": note.known_at, "basis": note.data["basis"]}
             | {"headline": note.headline, "run_id": note.run_id, "note": notes.export(note, services.settings.home)}
@@ -132,7 +135,7 @@ def list_notes(
 
 @notes_app.command("show")
 def show_note(
-    name: Annotated[str, typer.Argument(metavar="TICKER|NOTE")],
+    name: Annotated[str, typer.Argument(metavar="TICKER|CIK|NOTE")],
     team: Team = "default",
     html: Annotated[bool, typer.Option("--html", help="Print one self-contained page, with charts.")] = False,
     csv: Csv = False,
@@ -144,7 +147,7 @@ def show_note(
 
     _one_format(html, csv)
     with opened() as services, services.database.read() as connection:
-        note = notes.find(connection, team, name)
+        note = notes.find(connection, team, _label(connection, team, name))
     if csv:
         return _show_figures([Figure.model_validate(each) for each in note.data["figures"]], csv=True)
     if html:
@@ -186,3 +189,13 @@ def _year_ago(figure: "Figure") -> str:
 
 def _how(figure: "Figure") -> str:
     return "estimated" if figure.estimate else "derived" if figure.formula else "reported"
+
+
+def _label(connection: "Connection", team: str, name: str) -> str:
+    """What the notes call the company, if `name` is its CIK."""
+    from perdure.equity.edgar.company import cik_in
+    from perdure.plugin.store import notes
+
+    cik = cik_in(name.upper())
+    note = notes.latest(connection, team, f"{cik:010d}", known_by=date.max) if cik else None
+    return note.label if note else name

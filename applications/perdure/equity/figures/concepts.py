@@ -254,6 +254,7 @@ SHORT_INVESTMENTS = _each(*_SHORT_INVESTMENTS)
 BALANCES: dict[str, tuple[Recipe, ...]] = {
     "cash": _ALL_CASH,
     "long_term_securities": _each(*_LONG_INVESTMENTS),
+    "debt_securities": _each("AvailableForSaleSecuritiesDebtSecurities"),
     "receivables": _each(
         "ReceivablesNetCurrent",
         "AccountsReceivableNetCurrent",
@@ -346,7 +347,7 @@ DEBT = frozenset(
 
 _BANK_ONLY = {"net_interest_income", "noninterest_expense", "credit_provision", "deposits"}
 _TRADING = {"cost_of_revenue", "gross_profit", "capital_spending", "free_cash_flow", "receivables", "inventory"}
-_LIQUIDITY = {"cash_and_investments", "long_term_securities", "debt_current"}
+_LIQUIDITY = {"cash_and_investments", "long_term_securities", "debt_securities", "debt_current"}
 MEANINGLESS: dict[Kind, set[str]] = {
     "general": _BANK_ONLY | {"premiums"},
     "bank": _TRADING | _LIQUIDITY | {"operating_income", "cash", "debt", "premiums"},

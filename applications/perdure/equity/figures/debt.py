@@ -9,7 +9,7 @@ from perdure.equity.figures.series import Statement, term_of
 
 _FOOTING = 0.002
 _CURRENT = {*concepts.DEBT_CURRENT, *concepts.DEBT_MATURING, *concepts.DEBT_SHORT, *concepts.CONVERTIBLE_CURRENT} | {
-    *("CurrentPortionOfLongtermBorrowings", "ShorttermBorrowings")
+    *("CurrentPortionOfLongtermBorrowings", "ShorttermBorrowings", "NotesAndLoansPayable")
 }
 
 
@@ -67,6 +67,12 @@ def _by_maturity(statement: Statement) -> list[Fact]:
     shorts = _present(short)
     if short and short.concept == "CommercialPaper":
         shorts += _present(statement.get("OtherShortTermBorrowings"))
+    if (
+        (notes := statement.get("NotesAndLoansPayable"))
+        and noncurrent
+        and _are_short(notes, shorts, maturing, statement)
+    ):
+        shorts = [notes]
 
     # A combined amount that is only the long-term debt has left the short-term borrowings out.
     long_term = _sum(_present(noncurrent, maturing if shorts else None))
@@ -108,14 +114,20 @@ def _beside_equal_totals(statement: Statement, noncurrent: Fact, maturing: Fact,
     if next_year and not next_year.value:
         return _present(noncurrent, *(fact for fact in shorts if fact.concept != "CommercialPaper"))
     is_apart = gross.value >= noncurrent.value + maturing.value if gross else next_year is not None
-    return _present(noncurrent, maturing, *shorts) if is_apart or _has_room(statement, maturing) else []
+    return _present(noncurrent, maturing, *shorts) if is_apart or _has_room(statement, maturing.value) else []
 
 
-def _has_room(statement: Statement, maturing: Fact) -> bool:
-    """Whether maturing debt is what current liabilities lack, once the other lines are counted."""
+def _has_room(statement: Statement, due: float) -> bool:
+    """Whether this much debt is what current liabilities lack, once the other lines are counted."""
     total = statement.get("LiabilitiesCurrent")
     rest = total.value - _sum(_lines(statement, concepts.OWED_WITHIN_YEAR)) if total else 0
-    return maturing.value <= rest <= 1.5 * maturing.value
+    return due <= rest <= 1.5 * due
+
+
+def _are_short(notes: Fact, shorts: list[Fact], maturing: Fact | None, statement: Statement) -> bool:
+    """Whether notes of no stated term are a current line that holds the commercial paper, and not what matures."""
+    is_paper = [fact.concept for fact in shorts] == ["CommercialPaper"] and shorts[0].value <= notes.value
+    return is_paper and _has_room(statement, _sum(_present(notes, maturing)))
 
 
 def _has_nothing_later(statement: Statement, due: float) -> bool:

@@ -1,4 +1,4 @@
-"""Sentences that name a one-off item, a return of capital, or a segment's revenue."""
+"""Sentences that name a one-off item, a return of capital, a segment's revenue, or whom revenue comes from."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,11 +9,11 @@ from perdure.equity.figures.calendar import Period
 from perdure.equity.narrative.reasons import is_plain, normal
 from perdure.equity.narrative.sentences import AMOUNT, FORWARD, LONGEST, PERIOD, Sentence, amount_of, timings_in
 
+_DISPOSAL = r"(?:on|from|related to) (?:the )?(?:early )?(?:sale|dispos|divest|extinguish|deconsolidat|refranchis)\w*"
 _ITEM = (
     r"(?:charges?(?![ -]off)|impairments?(?: loss(?:es)?| charges?)?|write-?(?:down|off)s?"
     r"|(?:restructuring|severance)(?: and \w+)? (?:costs|expenses?)|(?:legal|litigation) (?:settlements?|accruals?)"
-    r"|(?:gain|loss)(?:es)? (?:on|from|related to) (?:the )?(?:early )?"
-    r"(?:sale|dispos|divest|extinguish|deconsolidat|refranchis)\w*"
+    rf"|(?:gain|loss)(?:es)? {_DISPOSAL}"
     r"|(?:one-time|non-?recurring|discrete)(?: [\w-]+){0,2} (?:benefit|gain|expense|cost|loss|payment)s?"
     r"|(?:release|reversal) of (?:\w+ ){0,3}(?:reserves?|reserved(?: (?!related|from)\w+){0,2}|valuation allowance)"
     r"|special assessment)"
@@ -27,6 +27,10 @@ _ONE_OFFS = (
         rf"(?:of|totaling|totaled|was|were) (?:approximately |about )?{AMOUNT}",
         re.IGNORECASE,
     ),
+    re.compile(rf"\b(?:gain|loss) of {AMOUNT} {_DISPOSAL}", re.IGNORECASE),
+)
+_WITHOUT = re.compile(
+    r"^Excluding\b.*\bwould have been\b.*\d|\d (?:percent|%).{0,30} on an adjusted basis", re.IGNORECASE
 )
 _ROUTINE = re.compile(
     r"(?:service|finance|interest|depreciation|amortization|compensation|fixed|fuel|late) charges?|\bcumulative\b"
@@ -39,12 +43,23 @@ _CAUSE = re.compile(
 _MOST_ONE_OFFS = 4
 
 _BUYBACK = re.compile(r"repurchas|buyback|buy back", re.IGNORECASE)
-_AUTHORISED = re.compile(r"\b(?:approved|authorized|increased)\b", re.IGNORECASE)
+_AUTHORISED = re.compile(r"\b(?:approved|authorized|increased|announced)\b", re.IGNORECASE)
 _NOT_A_BUYBACK = re.compile(r"notes|debt|agreements?\b|tax|^Th(?:ese|is) |(?:were|are|was|is) authorized")
 _SPENT = re.compile(r"\b(?:repurchased|returned|bought back)\b", re.IGNORECASE)
 _DIVIDEND_CHANGE = re.compile(
     r"\b(?:increas|rais|suspend|reduc|eliminat|initiat)\w+ (?:[\w’']+ ){0,4}dividend"
-    r"|declared.{0,120}dividend.{0,120}increase",
+    r"|(?:declared|approved).{0,120}dividend.{0,120}increase",
+    re.IGNORECASE,
+)
+_SPLIT = re.compile(r"\b(?:approved|announced|declared)\b.{0,40}\w-for-\w+ (?:forward |reverse )?(?:stock|share) split")
+_MARKETS_BASIS = re.compile(
+    r"(?:revenues?|sales) (?:by|for) (?:geograph|countr|region).*\b(?:based (?:up)?on|attributed|according to)\b",
+    re.IGNORECASE,
+)
+_BILLED = re.compile(r"\b(?:billed|invoiced|shipped) to\b|\bshipments to\b", re.IGNORECASE)
+_CUSTOMER = re.compile(
+    r"\b(?:one|two|three|four|five|largest|single) (?:\w+ )?customers?\b.*\b(?:represented|accounted for)\b"
+    r".*\d ?%.* of (?:\w+ ){0,3}(?:revenues?|sales)",
     re.IGNORECASE,
 )
 _STATED = re.compile(
@@ -118,8 +133,27 @@ def _timing(sentence: Sentence, item: re.Match[str], period: Period) -> Literal[
     return "now" if sentence.timing == "now" and is_single else "unclear"
 
 
+def without_one_offs(sentences: Sequence[Sentence], accession: str) -> tuple[Quote, ...]:
+    """What management says the period's figures would have been."""
+    own = (each for each in sentences if each.timing in ("now", None) and each.is_quotable)
+    said = tuple(dict.fromkeys(each.text for each in own if _WITHOUT.search(each.text)))[:2]
+    return (Quote(sentences=said, accession=accession),) if said else ()
+
+
+def revenue_base(sentences: Sequence[Sentence], accession: str, markets: Sequence[str]) -> tuple[Quote, ...]:
+    """How revenue is assigned to `markets`, where that misleads for one of them, and the largest customers' shares."""
+    usable = [each for each in sentences if each.is_quotable and not FORWARD.search(each.text)]
+    now = [each.text for each in usable if each.timing == "now" and "%" in each.text]
+    found = (
+        [each.text for each in usable if markets and _MARKETS_BASIS.search(each.text)],
+        [text for text in now if _BILLED.search(text) and any(name in text for name in markets)],
+        [text for text in now if _CUSTOMER.search(text) and not re.search(r"\b[Nn]o (?:one|single)\b", text)],
+    )
+    return tuple(Quote(sentences=(said[0],), accession=accession) for said in found if said)
+
+
 def capital_returns(sentences: Sequence[Sentence], period: Period, accession: str) -> dict[str, Quote]:
-    """By kind: what was spent on buybacks, what has lately been authorised, and a change of dividend."""
+    """By kind: what was spent on buybacks, what has lately been authorised, a change of dividend, and a split."""
     found: dict[str, tuple[bool, Quote]] = {}
     for sentence in sentences:
         text, kind = sentence.text, None
@@ -128,6 +162,8 @@ def capital_returns(sentences: Sequence[Sentence], period: Period, accession: st
                 kind = "authorised" if _is_recent(text, period) else None
             elif _SPENT.search(text) and sentence.timing not in ("year_ago", None):
                 kind = "spent"
+        elif "split" in text and _SPLIT.search(text):
+            kind = "split" if period.quarter and _is_recent(text, period) else None
         elif "dividend" in text and _DIVIDEND_CHANGE.search(text) and not FORWARD.search(text):
             kind = "dividend" if _is_recent(text, period) and re.search("per share|suspend|board", text, re.I) else None
         is_now = sentence.timing == "now"

@@ -16,6 +16,13 @@ _MOST_ROWS = 12
 _MOST_WITHIN = 3
 _MOST_RISKS = 5
 _MOST_NAMED = 3
+_CAPITAL = {
+    "repurchas": "Buyback",
+    "buyback": "Buyback",
+    "stock split": "Split",
+    "share split": "Split",
+    "dividend": "Dividend",
+}
 _APART = {"awarded": "awarded", "exercised": "acquired on exercise or vesting", "withheld": "withheld for tax"}
 
 
@@ -34,7 +41,7 @@ def one_offs(told: Disclosures, analysis: Analysis, leading: Sequence[Point], li
     for item in told.one_offs:
         if item.quote not in shown:
             lines.append(("A year earlier: " if item.timing == "year_ago" else "") + quote_of(item.quote, links))
-    return bullets("One-off items", lines)
+    return bullets("One-off items", [*lines, *(quote_of(each, links) for each in told.without_one_offs)])
 
 
 def segments(panel: Panel, told: Disclosures, leading: Sequence[Point], links: Links) -> list[str]:
@@ -51,6 +58,8 @@ def segments(panel: Panel, told: Disclosures, leading: Sequence[Point], links: L
         blocks.append(
             "\n".join(f"- {quote_of(each.model_copy(update={'is_of_year': False}), links)}" for each in quotes)
         )
+    if told.revenue_base:
+        blocks += ["On markets and customers:", "\n".join(f"- {quote_of(each, links)}" for each in told.revenue_base)]
     if highlights := [each for each in told.highlights if each not in shown]:
         said = ["In the words of the release:", "\n".join(f"- {quote_of(each, links)}" for each in highlights)]
         is_tabled = any(each.start == panel.latest.start for each in told.breakdowns)
@@ -74,7 +83,7 @@ def other_reasons(told: Disclosures, leading: Sequence[Point], links: Links) -> 
 def liquidity(told: Disclosures, analysis: Analysis, links: Links) -> list[str]:
     lines = [remark(each, links) for each in analysis.liquidity]
     for quote in told.capital:
-        about = "Buyback" if "repurchas" in quote.text.lower() or "buyback" in quote.text.lower() else "Dividend"
+        about = next((name for word, name in _CAPITAL.items() if word in quote.text.lower()), "Buyback")
         lines.append(f"{about}: {quote_of(quote, links)}")
     return bullets("Liquidity and capital", lines)
 

@@ -31,6 +31,11 @@ _LEGAL = re.compile(
     r"|unreasonable effort|conference call",
     re.IGNORECASE,
 )
+_CONDITION = re.compile(
+    r"\b(?:outlook|guidance|forecast)\b.*\b(?:assum|exclud|does not include)"
+    r"|\bassum\w+.*\b(?:outlook|guidance|forecast)\b",
+    re.IGNORECASE,
+)
 _PAST = re.compile(r"\b(?:was|were|exceed\w*|beat|above|ahead of|delivered|reported)\b", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[a-z0-9%)][.!?]) (?=[A-Z“\"])")
 _MOST = 12
@@ -47,7 +52,7 @@ def guidance_in(blocks: Sequence[Block]) -> list[str]:
         section = list(_section(blocks[index : index + _SECTION_BLOCKS]))
         if len(title.split()) > 2:
             section.insert(0, title)
-        while section and not (_QUANTITY.search(section[-1]) or _STANCE.search(section[-1])):
+        while section and not _has_substance(section[-1]):
             section.pop()
         if section:
             return section[:_MOST]
@@ -70,7 +75,11 @@ def _looks_ahead(sentence: str) -> bool:
 def _belongs(sentence: str) -> bool:
     if _PAST.search(sentence) and not _FORWARD.search(sentence):
         return False
-    return bool(_QUANTITY.search(sentence) or sentence.endswith(":") or _STANCE.search(sentence))
+    return sentence.endswith(":") or _has_substance(sentence)
+
+
+def _has_substance(text: str) -> bool:
+    return any(pattern.search(text) for pattern in (_QUANTITY, _STANCE, _CONDITION))
 
 
 def _section(blocks: Sequence[Block]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """What Research takes from the text of the latest report and release."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from perdure.equity.release.targets import guided_in, targets_of
 from perdure.equity.report.reading import Report
 from perdure.equity.report.risks import concerns_in
 from perdure.equity.report.segments import Segments, segments_of
-from perdure.equity.report.text import discussion
+from perdure.equity.report.text import discussion, item
 from perdure.equity.stages.library import Library
 from perdure.equity.stages.survey import Survey
 
@@ -30,6 +31,7 @@ _RATES = {"gross_margin": ("gross_profit", "revenue"), "tax_rate": ("income_tax"
 _LEAST_OF_REVENUE = 0.003
 _LEAST_OF_INCOME = 0.005
 _MOST_LISTS = 2
+_ON_REVENUE = re.compile(r"% of (?:\w+ ){0,3}(?:revenue|sales)|geographic|(?:billed|invoiced|shipped|shipments) to")
 
 
 class _Source(NamedTuple):
@@ -41,6 +43,8 @@ class _Source(NamedTuple):
     breakdowns: list[Breakdown]
     on_year: Callable[[str], Pair | None]
     is_of_year: bool = False
+    elsewhere: Sequence[Sentence] = ()
+    """A report's sentences on its buybacks, markets and customers, wherever they stand."""
 
 
 def disclosures_of(
@@ -71,6 +75,8 @@ def disclosures_of(
         highlights=_highlights(panel, released, breakdowns) if released else (),
         reasons=_reasons(panel, sources, breakdowns, found.company.name),
         one_offs=_one_offs(panel, sorted(sources, key=lambda each: each is not released)),
+        without_one_offs=mentions.without_one_offs(released.sentences, released.accession) if released else (),
+        revenue_base=_revenue_base(reported) if reported else (),
         capital=_capital(sources),
         targets=targets,
         due=due,
@@ -103,8 +109,19 @@ def _reported(panel: Panel, filing: Filing, report: Report) -> tuple[_Source, li
         breakdowns=[each.model_copy(update={"accession": filing.accession}) for each in found.breakdowns],
         on_year=panel.to_date_on_year if is_of_year else on_year,
         is_of_year=is_of_year,
+        elsewhere=sentences_of(_elsewhere(report), period),
     )
     return source, list(found.refused)
+
+
+def _elsewhere(report: Report) -> list[str]:
+    purchases = item(report.paragraphs, "unregistered sales|market for (?:the )?registrant")
+    return [each.text for each in (*purchases, *(each for each in report.paragraphs if _ON_REVENUE.search(each.text)))]
+
+
+def _revenue_base(source: _Source) -> tuple[Quote, ...]:
+    markets = [part.label for each in source.breakdowns if each.cut == "geography" for part in each.parts]
+    return mentions.revenue_base(source.elsewhere, source.accession, markets)
 
 
 def _released(panel: Panel, release: Announcement) -> _Source:
@@ -183,19 +200,21 @@ def _one_offs(panel: Panel, sources: Sequence[_Source]) -> tuple[OneOff, ...]:
         shares = {"revenue": _LEAST_OF_REVENUE, "net_income": _LEAST_OF_INCOME}
         figures = (panel.to_date(each) if source.is_of_year else panel.figure(each, panel.latest) for each in shares)
         least = max([1, *(shares[figure.metric] * abs(figure.value) for figure in figures if figure)])
-        for item in mentions.one_offs(source.sentences, source.period, source.accession, least):
+        for each in mentions.one_offs(source.sentences, source.period, source.accession, least):
             if not source.is_of_year:
-                found.append(item)
-            elif item.timing != "year_ago":
-                quote = item.quote.model_copy(update={"is_of_year": True})
-                found.append(item.model_copy(update={"quote": quote, "timing": "unclear"}))
+                found.append(each)
+            elif each.timing != "year_ago":
+                quote = each.quote.model_copy(update={"is_of_year": True})
+                found.append(each.model_copy(update={"quote": quote, "timing": "unclear"}))
     return mentions.weightiest(found)
 
 
 def _capital(sources: Sequence[_Source]) -> tuple[Quote, ...]:
     found: dict[str, Quote] = {}
     for source in sources:
-        found = mentions.capital_returns(source.sentences, source.period, source.accession) | found
+        found = (
+            mentions.capital_returns([*source.sentences, *source.elsewhere], source.period, source.accession) | found
+        )
     return tuple(found[kind] for kind in sorted(found, reverse=True))
 
 
