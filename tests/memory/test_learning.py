@@ -106,6 +106,31 @@ def test_a_fact_replaces_another_which_stays_as_history_and_can_return(life):
     assert WORDING[LISBON] not in life.facts()
 
 
+def test_a_message_is_stale_only_for_its_sentence_that_was_replaced(life):
+    life.read = lambda system, task: reading(system, task.replace(" I am allergic to nuts.", ""))
+    life.say(f"{BERLIN} I am allergic to nuts.", LISBON)
+    life.learn()
+
+    def is_stale(query, **filter):
+        return [
+            hit.stale for hit in life.memory.search(ANN, query, filter=Filter(**filter)) if "Berlin" in hit.record.text
+        ]
+
+    assert (is_stale("What am I allergic to?"), is_stale("Where do I live?")) == ([False], [True])
+    assert is_stale("Berlin", tags=(FACT_TAG,), history=True) == [True]
+
+
+def test_messages_with_an_unreadable_reply_are_counted_and_read_again_only_when_asked(life):
+    life.read = lambda *_: "Certainly!"
+    life.say(BERLIN)
+    assert [run.output["garbled"] for run in life.learn()] == [1]
+    life.read = reading
+    assert life.learn(after=timedelta(days=1)) == []
+    maintenance.queue_imported(life.services, "default")
+    life.learn()
+    assert life.facts() == [WORDING[BERLIN]]
+
+
 def test_nothing_new_costs_nothing(life):
     life.home.apply(Persona(name="quiet", instructions="Help.", memory=MemoryPolicy(learn=False)))
     life.say(BERLIN)
@@ -121,6 +146,14 @@ def test_nothing_new_costs_nothing(life):
         (BERLIN, "I live in Paris.", "The user lives in Paris.", []),
         (BERLIN, "You are a pilot.", "The user is a pilot.", []),
         (BERLIN, BERLIN, "The user lives in Paris.", [BERLIN]),
+        *(
+            (said, said, statement, [said])
+            for said, statement in [
+                ("I owe Tom 50 euros and Ann owes me 900 euros.", "The user owes Tom 900 euros."),
+                ("I am Raj's manager.", "Raj is the user's manager."),
+                ("I quit Siemens.", "The user works at Siemens."),
+            ]
+        ),
         ("I visited Rome.", "I visited Rome.", "The user lives in Rome.", ["I visited Rome."]),
         ("I don't live in Rome.", "live in Rome", "The user lives in Rome.", ["I don't live in Rome."]),
         ("My sister lives in Rome.", "lives in Rome", "The user lives in Rome.", ["My sister lives in Rome."]),

@@ -47,6 +47,21 @@ def test_most_current_facts_come_first_in_a_life_that_the_rule_was_not_fitted_to
     assert sum(each.recall(best(embedded, each.text, top_k=1)) for each in story.questions) >= 28
 
 
+def test_a_change_that_shares_nothing_with_the_query_is_found_among_many(embedded):
+    story = [
+        "I live in Berlin.",
+        "I work at Siemens.",
+        "I moved to Lisbon.",
+        "I quit Siemens.",
+        "We relocated to Madrid.",
+    ]
+    embedded.add(TEAM, [Draft(text=f"The printer on floor {number} needs a day's work.") for number in range(12)])
+    embedded.add(TEAM, [Draft(text=text) for text in story])
+    assert best(embedded, "Where do I live?")[0] == story[-1]
+    embedded.add(TEAM, [Draft(text=f"The lift on floor {number} needs a day's work.") for number in range(30)])
+    assert best(embedded, "Where do I work?")[:2] == ["I quit Siemens.", "I work at Siemens."]
+
+
 @pytest.mark.parametrize(
     ("older", "newer", "query", "is_overtaken"),
     [

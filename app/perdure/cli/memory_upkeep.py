@@ -115,8 +115,12 @@ def learn(
             return emit([], "Nothing to do: every message has been read.")
         [result] = drive(services, lambda queue: [maintenance.start_upkeep(services, queue, team, LEARNING)])
     said = "Learned {facts:,} facts from {messages:,} messages, of which {replaced:,} replace older ones."
-    is_cut_short = result.status == "completed" and result.output and result.output["unread"]
-    return _conclude(result, said + " {unread:,} messages are left, for want of time or money." * bool(is_cut_short))
+    counts = result.output if result.status == "completed" and result.output else {}
+    if counts.get("unread"):
+        said += " {unread:,} messages are left, for want of time or money."
+    if counts.get("garbled"):
+        said += " For {garbled:,} the model's reply was not the JSON asked for. Check the model, then add --imported."
+    return _conclude(result, said)
 
 
 @app.command()

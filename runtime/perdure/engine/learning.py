@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+import structlog
 from pydantic import TypeAdapter, ValidationError
 
 from perdure.core.errors import BudgetError
@@ -27,6 +28,7 @@ from perdure.store import checkpoints
 from perdure.store.journal import StepKey
 
 T = TypeVar("T")
+_log = structlog.get_logger()
 
 LEARNING = "memory learning"
 ARCHIVIST = "archivist"
@@ -70,6 +72,8 @@ class Batches(Frozen):
 class Claims(Frozen):
     claims: tuple[Claim, ...]
     dropped: int
+    garbled: tuple[str, ...] = ()
+    """The messages for which the model's reply could not be read."""
 
 
 class Pairs(Frozen):
@@ -81,6 +85,7 @@ class Tally(Frozen):
     facts: int = 0
     replaced: int = 0
     dropped: int = 0
+    garbled: int = 0
 
 
 class _Verdict(Frozen):
@@ -138,7 +143,12 @@ class _Learner:
         self._memory.withdraw(self._run.team, [each.key for each in facts if each.derived_from[0] in gone])
         with self._database.write() as connection:
             queue.mark_read(connection, self._run.team, keys)
-        return Tally(messages=len(sources), facts=len(facts), replaced=replaced, dropped=found.dropped)
+            # Left in the queue they would be paid for again and again. Out of it, a person can have them read anew.
+            queue.drop(connection, self._run.team, found.garbled)
+        garbled = len(found.garbled)
+        if garbled:
+            _log.warning("learning could not read the model's reply", messages=garbled)
+        return Tally(messages=len(sources), facts=len(facts), replaced=replaced, dropped=found.dropped, garbled=garbled)
 
     def _sources(self, keys: Sequence[str]) -> dict[str, Record]:
         found = [each for each in self._memory.backend.get(self._run.team, keys) if claims.is_readable(each)]
@@ -151,12 +161,13 @@ class _Learner:
         readings = self._ask(place, turn, _EXTRACT, quoted("The messages", said), _FACTS, Reading) if said else []
         if readings is None and len(sources) > 1:
             middle = len(sources) // 2
-            halves = [
-                self._extract(place, half, 2 * turn + n) for n, half in enumerate((sources[:middle], sources[middle:]))
-            ]
-            return Claims(claims=halves[0].claims + halves[1].claims, dropped=halves[0].dropped + halves[1].dropped)
-        dropped = sum(not claims.claims([each], sources) for each in readings or ())
-        return Claims(claims=tuple(claims.claims(readings or (), sources)), dropped=dropped)
+            one = self._extract(place, sources[:middle], 2 * turn)
+            two = self._extract(place, sources[middle:], 2 * turn + 1)
+            return Claims(**{name: getattr(one, name) + getattr(two, name) for name in Claims.model_fields})
+        if readings is None:
+            return Claims(claims=(), dropped=0, garbled=(sources[0].key,))
+        dropped = sum(not claims.claims([each], sources) for each in readings)
+        return Claims(claims=tuple(claims.claims(readings, sources)), dropped=dropped)
 
     def _compare(self, place: str, facts: Sequence[Record]) -> Pairs:
         near = revision.neighbours(self._memory, facts)

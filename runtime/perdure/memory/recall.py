@@ -9,7 +9,7 @@ import numpy as np
 from perdure.llm.messages import estimate_tokens
 from perdure.memory import statements, text
 from perdure.memory.backend import Backend, Candidates
-from perdure.memory.pool import Floats
+from perdure.memory.pool import Floats, Indexes
 from perdure.memory.record import Filter, Hit, Record, Scope
 
 _DEEPEST = 2000  # How far down the ranking to look for hits that are current, distinct and small enough.
@@ -91,7 +91,7 @@ class Rivals:
             if any(map(self._has_fallen, sources)):
                 return True
             keys = {key for source in sources if not source.level for key in source.derived_from}
-        return record.status_at(self._moment) == "stale" or record.key in self.outdated_words()
+        return record.status_at(self._moment) == "stale"
 
     def _has_fallen(self, source: Record) -> bool:
         repeated = any(each.text == source.text for each in self.current(source))
@@ -106,11 +106,13 @@ class Rivals:
         return not record.valid_from or record.valid_from <= self._moment
 
 
-def ranked(found: Candidates, parts: dict[str, Floats], rivals: Rivals, filter: Filter, step: int) -> Iterator[Hit]:
+def ranked(
+    found: Candidates, parts: dict[str, Floats], rivals: Rivals, filter: Filter, step: int, among: Indexes | None = None
+) -> Iterator[Hit]:
     """Hits from best to worst, loaded `step` at a time. A replaced memory gives its place to what replaced it."""
     totals = sum(parts.values(), np.zeros(found.pool.size))
     depth = min(max(_DEEPEST, step), len(totals))
-    best = np.sort(np.argpartition(-totals, depth - 1)[:depth])
+    best = np.sort(np.argpartition(-totals, depth - 1)[:depth]) if among is None else among
     order, seen = best[np.argsort(-totals[best], kind="stable")], set()
     for start in range(0, len(order), step):
         rows = {found.pool.keys[row]: row for row in order[start : start + step]}
@@ -155,9 +157,13 @@ def told_once(hits: Sequence[Hit]) -> list[Hit]:
     return [hit for hit in hits if not is_told(hit.record)]
 
 
-def annotated(hit: Hit, rivals: Rivals, filter: Filter) -> Hit:
-    conflicts = () if filter.history else rivals.conflicts(hit.record)
-    return hit.model_copy(update={"stale": rivals.is_stale(hit.record), "conflicts": conflicts})
+def annotated(hit: Hit, rivals: Rivals, filter: Filter, *, is_outdated: bool) -> Hit:
+    record = hit.record
+    if filter.history and record.quotation:
+        rivals.learn([record])
+        is_outdated = all(each.key != record.key for each in rivals.current(record))
+    conflicts = () if filter.history else rivals.conflicts(record)
+    return hit.model_copy(update={"stale": is_outdated or rivals.is_stale(record), "conflicts": conflicts})
 
 
 def filter_visible(records: Iterable[Record], scope: Scope) -> list[Record]:

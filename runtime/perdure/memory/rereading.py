@@ -6,9 +6,11 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Protocol
 
+import numpy as np
+
 from perdure.llm.messages import estimate_tokens
 from perdure.memory import dates, statements, text
-from perdure.memory.pool import AUTHORITY
+from perdure.memory.pool import AUTHORITY, Indexes, Pool
 from perdure.memory.record import Hit, Record
 
 DEPTH = 24
@@ -57,14 +59,38 @@ def newer_first(
         return ordered
     for place in range(min(_IN_ORDER, len(ordered) - 1)):
         held, below = ordered[place], ordered[place + 1 : _IN_ORDER if place else None]
-        later = [each for each in below if _overtakes(each.record, held.record, query, reader)]
-        if not later and any(_nearest(held.record.text, query) in each for each in outdated.get(held.record.key, ())):
-            later = [each for each in below if each.record.quotation][:1]
-        if newest := max(later, key=lambda each: each.record.true_from, default=None):
+        newest = _successor(held, below, query, reader)
+        if is_outdated(newest or held, query, outdated):
+            newest = next((each for each in below if each.record.quotation), newest)
+        if newest:
             ordered.remove(newest)
             ceiling = ordered[place - 1].score if place else held.score + 0.02
             ordered.insert(place, newest.plus("newer", (ceiling + held.score) / 2 - newest.score))
     return ordered
+
+
+def sequels(pool: Pool, first: Record) -> Indexes:
+    """The rows of the newest memories that share a name with it. "I quit Siemens" matches no query about work."""
+    names = statements.names(first.words) if len(first.text) <= _STATEMENT else set()
+    rows = np.unique(pool.term_rows[np.isin(pool.terms, list(names))]) if names else np.zeros(0, np.intp)
+    rows = rows[pool.known_at[rows] > first.known_at.timestamp()]
+    newest: Indexes = rows[np.argsort(-pool.known_at[rows])[:_IN_ORDER]]
+    return newest
+
+
+def is_outdated(hit: Hit, query: str, outdated: Mapping[str, Sequence[str]]) -> bool:
+    """Whether the sentence that it was recalled for is so no longer. A message's other sentences may still hold."""
+    return any(_nearest(hit.record.text, query) in each for each in outdated.get(hit.record.key, ()))
+
+
+def _successor(held: Hit, below: Sequence[Hit], query: str, reader: Reader | None) -> Hit | None:
+    """The last of a chain: a second move may resemble only the first move, and not what was asked."""
+    later = [each for each in below if _overtakes(each.record, held.record, query, reader)]
+    newest = max(later, key=lambda each: each.record.true_from, default=None)
+    if newest is None:
+        return None
+    since = [each for each in below if each.record.true_from > newest.record.true_from]
+    return _successor(newest, since, query, reader) or newest
 
 
 def _unrestated(hits: Sequence[Hit]) -> list[Hit]:
@@ -123,7 +149,7 @@ def _is_one_matter(before: str, after: str, query: str, reader: Reader | None, *
         return False
     if lost and not is_change:
         return False
-    if len(old & new) >= _SHARED_TERMS * max(len(old), len(new), 1):
+    if statements.ends(after, before) or len(old & new) >= _SHARED_TERMS * max(len(old), len(new), 1):
         return True
     if reader is None:
         return False

@@ -6,9 +6,10 @@ from itertools import chain, islice, takewhile
 import structlog
 
 from perdure.core.errors import OutageError
-from perdure.memory import ranking, recall, rereading
+from perdure.memory import ranking, recall, rereading, statements
 from perdure.memory.backend import Backend, Candidates, Query
 from perdure.memory.embedding import Embedder
+from perdure.memory.pool import Floats
 from perdure.memory.record import Filter, Hit, Scope, Weights
 
 _log = structlog.get_logger()
@@ -62,10 +63,25 @@ class Search:
             best = rereading.reranked(best, query, reader)
         else:
             best = rereading.reranked(recall.told_once(best), query, reader)
-            best = rereading.newer_first(best, query, moment, reader, self._rivals.outdated_words())
+            unseen = self._sequels(found, parts, best)
+            best = rereading.newer_first([*best, *unseen], query, moment, reader, self._rivals.outdated_words())
+            best = [hit for hit in best if hit not in unseen]
         chosen = recall.packed(chain(best, rest), top_k, max_tokens, thin=not filter.history)
         if self._outage:
             if not chosen:
                 raise self._outage
             _log.warning("searched by keywords alone", cause=str(self._outage))
-        return [recall.annotated(hit, self._rivals, filter) for hit in chosen]
+        outdated = self._rivals.outdated_words()
+        return [
+            recall.annotated(hit, self._rivals, filter, is_outdated=rereading.is_outdated(hit, query, outdated))
+            for hit in chosen
+        ]
+
+    def _sequels(self, found: Candidates, parts: dict[str, Floats], best: list[Hit]) -> list[Hit]:
+        """Statements that end what the best result tells of, and scored too little to be read with it."""
+        if not best:
+            return []
+        first, held = best[0].record, {hit.record.key for hit in best}
+        rows = rereading.sequels(found.pool, first)
+        later = recall.ranked(found, parts, self._rivals, self._filter, step=rereading.DEPTH, among=rows)
+        return [hit for hit in later if hit.record.key not in held and statements.ends(hit.record.words, first.words)]

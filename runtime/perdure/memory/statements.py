@@ -24,6 +24,12 @@ _CHANGE = re.compile(
     raised cut lowered increased reduced pushed postponed rescheduled extended updated revised corrected restated
     """)
 )
+_ENDING = re.compile(
+    _any_of("""
+    quit stopped left dropped cancell?ed sold gave_up given_up ended broke_up divorced resigned retired no_longer
+    (?:moved|switched)_(?:away_from|out_of|from)
+    """)
+)
 _SUPPOSITION = re.compile(
     _any_of("""
     kidding joking joke jk lol lmao haha+ imagine suppose pretend hypothetically wish maybe perhaps might
@@ -69,6 +75,15 @@ def is_supposition(said: str) -> bool:
 
 def tells_of_change(sentence: str) -> bool:
     return bool(_CHANGE.search(_plain(sentence)))
+
+
+def ended(sentence: str) -> set[int]:
+    """The term for each thing that it says is over: "Siemens", in "I quit Siemens for Spotify"."""
+    return {term for rest in _ENDING.split(_plain(sentence))[1:] for term in text.terms(rest)[:1]}
+
+
+def ends(later: str, earlier: str) -> bool:
+    return not ended(later).isdisjoint(text.terms(earlier))
 
 
 def asks_of_the_past(query: str) -> bool:

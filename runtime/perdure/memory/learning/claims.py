@@ -26,7 +26,7 @@ _NOT_THEIRS = re.compile(
     re.VERBOSE | re.IGNORECASE | re.MULTILINE | re.DOTALL,
 )
 _QUALIFIER = re.compile(r"\b(?:not|no|never|without|used to)\b|n't\b")
-_FREE = frozenset(text.terms("user"))
+_FIRST_PERSON = re.compile(r"\b(?:i|me|my|mine|we|us|our)\b", re.IGNORECASE)
 # News of a change may be worded as the state that follows it: "moved to" as "lives in".
 _STATES = frozenset(text.terms("live work use prefer like own currently now longer"))
 
@@ -92,11 +92,21 @@ def _borne_out(reading: Reading, source: Record) -> Iterator[Claim]:
 def _says_no_more(statement: str, quotation: str) -> bool:
     """Otherwise the user's own words stand as the fact, so that nothing is invented and nothing is lost."""
     own, theirs = set(text.terms(statement)), set(text.terms(quotation))
-    allowed = theirs | _FREE | (_STATES if statements.tells_of_change(quotation) else frozenset())
     qualified = [bool(_QUALIFIER.search(each.casefold().replace("’", "'"))) for each in (statement, quotation)]
     keeps_its_subject = statements.subjects(quotation) <= own
     is_whole = 2 * len(own & theirs) >= len(theirs) and len(statement) <= _MAX_QUOTATION
-    return own <= allowed and is_whole and keeps_its_subject and qualified[0] == qualified[1]
+    return _is_excerpt(statement, quotation) and is_whole and keeps_its_subject and qualified[0] == qualified[1]
+
+
+def _is_excerpt(statement: str, quotation: str) -> bool:
+    """One unbroken stretch of its terms. In another order, the same words say who owes whom the other way round."""
+    own, theirs = (text.terms(_FIRST_PERSON.sub("user", each)) for each in (statement, quotation))
+    if statements.tells_of_change(quotation) and not statements.ended(quotation):
+        changes = text.terms(" ".join(filter(statements.tells_of_change, text.words(quotation))))
+        own, theirs = (
+            [term for term in each if term not in {*changes, *_STATES - {*theirs}}] for each in (own, theirs)
+        )
+    return any(theirs[start : start + len(own)] == own for start in range(len(theirs)))
 
 
 def _spaced(said: str) -> str:

@@ -93,6 +93,8 @@ def _nearness(memory: Memory, fact: Record, other: Record) -> float:
     is_of_another |= not statements.relatives(earlier.words) <= set(text.terms(later.words))
     if whose[0] != whose[1] or earlier.true_from == later.true_from or is_of_another:
         return 0
+    if statements.ends(later.words, earlier.words):
+        return 1
     readings = [(each.words, statements.frame(each.words)) for each in (earlier, later)]
     cosines = [memory.likeness(*pair) for pair in zip(*readings, strict=True)]
     likeness = sum(cosines) / len(cosines)
