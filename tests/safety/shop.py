@@ -37,9 +37,16 @@ def agent(name="accounts", **keys):
     return {"kind": "agent", "name": name, "pipeline": ["clerk"], "triggers": [{"event": EVENT}], **keys}
 
 
+def own_messages(asked):
+    """Without the earlier turns of its thread."""
+    roles = [each["role"] for each in asked.messages]
+    starts = [at for at, role in enumerate(roles) if role == "user" and roles[at - 1] in ("system", "assistant")]
+    return asked.messages[starts[-1] :]
+
+
 def task_of(asked):
     """What the run itself was asked, without what it recalls."""
-    opening = next(each["content"] for each in asked.messages if each["role"] == "user")
+    opening = own_messages(asked)[0]["content"]
     return re.split(r"\n\n(?:Earlier in this thread|What you remember|Your file stores)", opening)[0]
 
 

@@ -7,7 +7,7 @@ import re
 import httpx
 import pytest
 
-from tests.safety.shop import EVENT, agent, persona, task_of
+from tests.safety.shop import EVENT, agent, own_messages, persona, task_of
 from tests.support.command import wait_for
 from tests.support.scripted_model import Say
 
@@ -22,9 +22,10 @@ def words_in(text):
 def parrot(asked):
     [own] = words_in(task_of(asked)) or [None]
     seen = " ".join(sorted(words_in(asked.text)))
-    if asked.turn == 1:
+    turn = 1 + sum(each["role"] == "assistant" for each in own_messages(asked))
+    if turn == 1:
         return Say(calls=[("memory_search", {"query": "codes"}), ("file_search", {"store": "desk", "query": "codes"})])
-    if asked.turn == 2:
+    if turn == 2:
         file = {"store": "desk", "path": f"{own}.md", "text": f"My codes: {seen}", "version": 0}
         return Say(calls=[("memory_write", {"text": f"The codes are {seen}."}), ("file_write", file)])
     return f"Noted: {seen}"

@@ -52,11 +52,15 @@ def url_of(listener: socket.socket) -> str:
 async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator["asyncio.Task[None]"]:
     """Yields a task that ends only if the server fails."""
     server = _Server(
-        uvicorn.Config(app, log_config=None, log_level="error", lifespan="off", timeout_graceful_shutdown=5)
+        uvicorn.Config(app, log_config=None, log_level="error", lifespan="off", timeout_graceful_shutdown=8)
     )
     task = asyncio.create_task(server.serve([listener]))
     try:
         yield task
     finally:
         server.should_exit = True
+        await asyncio.wait([task], timeout=5)
+        # A reader who reads nothing would have its request cancelled, which uvicorn logs with a traceback.
+        for connection in list(server.server_state.connections):
+            connection.transport.abort()
         await task
