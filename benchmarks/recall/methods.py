@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -76,17 +75,22 @@ def bm25(lines: Lines, _cache: Path) -> Iterator[Search]:
 def mem0(lines: Lines, cache: Path) -> Iterator[Search]:
     """The release that NAT pins, on e5's vectors and with `infer=False`, since its extraction needs a model."""
     embedder = Embedder(Local(E5), cache)
+
+    def embed(said: str, memory_action: str) -> Any:
+        return embedder.embed([said], "query" if memory_action == "search" else "passage")[0].tolist()
+
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(MEM0_TELEMETRY="false", MEM0_DIR=folder)  # Mem0 reads both as it is imported.
         from mem0 import Memory
+        from mem0.memory import main
+
+        main.capture_event = lambda *_: None  # Even with telemetry off, it starts a thread for each memory.
 
         unused = {"provider": "openai", "config": {"api_key": "unused"}}
         store = {"provider": "qdrant", "config": {"path": f"{folder}/qdrant", "embedding_model_dims": 384}}
         settings = {"llm": unused, "embedder": unused, "vector_store": store, "history_db_path": ":memory:"}
         engine = Memory.from_config(settings)
-        engine.embedding_model = SimpleNamespace(
-            embed=lambda said, action: embedder.embed([said], "query" if action == "search" else "passage")[0].tolist()
-        )
+        engine.embedding_model.embed = embed
         for line in lines:
             engine.add(line["text"], user_id="reader", metadata={"line": line["id"]}, infer=False)
         with closing(engine.vector_store.client):

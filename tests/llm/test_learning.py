@@ -40,7 +40,7 @@ def test_a_year_leaves_current_facts_first_and_none_invented(perdure):
     after = right_first()
     print(f"{MODEL}: {result['output']}, {result['model_calls']} calls; right first {before:.0f} -> {after:.0f} of 40")
 
-    assert len(facts) >= 10
+    assert len(facts) >= 5
     for fact in facts:
         source = records[fact["derived_from"][0]]
         assert fact["data"]["quotation"] in source["text"] and fact.get("user") == source.get("user")

@@ -105,6 +105,7 @@ def test_old_questions_do_not_crowd_out_the_answer(embedded):
         ("Did you know I moved to Lisbon?", False),
         ("I moved to Lisbon, where should I eat?", False),
         ("What can I cook now that I am vegan?", False),
+        ("Did I mention that my daughter is called Mia?", False),
         ("What a day.", False),
         ("When the alarm rings, call Dana", False),
     ],

@@ -14,6 +14,9 @@ _WH = _any_of("what which who whom whose where when why how")
 _UNPUNCTUATED_QUESTION = re.compile(rf"(?:{_WH}(?:'s|(?: \w+)? {_AUXILIARY})|{_AUXILIARY} (?:i|you|we)\b)[^.!]*$")
 _GREETING = re.compile(rf"(?:{_any_of('hi hello hey thanks thank_you ok okay please quick_question')}\W*)+$")
 _OWN_CLAUSE = re.compile(r"(\S+) (?:i|we)\b")
+_NEWS = re.compile(
+    r"\b(?:(?:did|have) (?:i|we) (?:ever )?(?:mention(?:ed)?|say|said|t(?:ell|old) you)|did you know) that\b"
+)
 _ASKED_OF = re.compile(rf"{_WH}|{_any_of('if whether')}")
 _CHANGE = re.compile(
     _any_of("""
@@ -131,6 +134,8 @@ def _asks(sentence: str) -> bool:
 
 def _tells(question: str) -> bool:
     """A clause with "I" as its subject tells something, unless it is the very thing asked."""
+    if _NEWS.search(question):
+        return True
     for clause in re.split(r"[,;:] | [-–—] ", question):
         if re.match(r"(?:i|we)\b(?! wonder)", clause) and clause != question:
             return True
