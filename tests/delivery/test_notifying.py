@@ -4,11 +4,13 @@ import subprocess
 import sys
 
 import pytest
+from apprise import Apprise
 from apprise.plugins.discord import NotifyDiscord
 from apprise.plugins.slack import NotifySlack
 from pydantic import ValidationError
 
 from perdure.core.errors import SettingsError, UnavailableError
+from perdure.core.threads import in_thread
 from perdure.delivery import notifying
 from perdure.delivery.outbox import Message
 from perdure.delivery.sending import send
@@ -51,6 +53,16 @@ def test_a_failure_is_one_try_and_the_url_reaches_no_log_or_error(model, url, ca
         send(message(notify="${URL}"))
     assert f"JSON at ${{URL}} answered {refusal.status}" in str(failed.value) and len(model.requests) == 1
     assert "hush" not in f"{failed.value} {caplog.text} {capfd.readouterr()}"
+
+
+def test_a_failure_leaves_no_lock_for_the_garbage_collector_to_wait_on(model, url, monkeypatch):
+    results, real = [], Apprise.notify
+    monkeypatch.setattr(Apprise, "notify", lambda *given, **named: results.append(real(*given, **named)) or results[0])
+    model.script = lambda asked: Refuse(500, "no")
+    with pytest.raises(UnavailableError) as failed:
+        send(message(notify="${URL}"))
+    in_thread(results[0].close).result(10)
+    assert "answered 500" in str(failed.value)
 
 
 def test_a_service_that_is_down_is_named(monkeypatch):

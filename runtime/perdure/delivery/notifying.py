@@ -56,9 +56,9 @@ def notify(message: Message, target: Notify) -> None:
     except TimeoutError:
         raise UnavailableError(f"{receiver} took over {DEADLINE_SECONDS} seconds. Check that it is up.") from None
     if not result:
-        causes = (
-            each.message for each in result.logs() if re.fullmatch(r"answered \d+|cannot be reached", each.message)
-        )
+        # Read to the end: a half-read log stays locked, and the thread that collects it as garbage would wait for ever.
+        logged = [each.message for each in result.logs()]
+        causes = filter(re.compile(r"answered \d+|cannot be reached").fullmatch, logged)
         raise UnavailableError(
             f"{receiver} {next(causes, 'did not take the message')}. "
             f'Check the URL: `apprise -vv -b test "{target.notify}"` shows more.'
