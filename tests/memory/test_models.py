@@ -86,7 +86,8 @@ def test_rows_of_an_earlier_release_are_indexed_anew(opener, database):
 
 
 @pytest.mark.slow
-def test_the_multilingual_embedder_is_one_setting(opener):
+def test_the_multilingual_embedder_is_one_setting(opener, monkeypatch):
+    monkeypatch.setattr(upgrade, "SECONDS_AT_A_TIME", math.inf)  # The model's download may take longer than that.
     said = ["나는 서울에 산다", "ฉันมีแมวสองตัว", "Mein Auto ist kaputt."]
     opener().add(TEAM, [Draft(text=text) for text in said])
     memory = opener({"_type": "perdure_memory", "embedder": "multilingual"})

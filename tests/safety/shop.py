@@ -40,7 +40,8 @@ def agent(name="accounts", **keys):
 def own_messages(asked):
     """Without the earlier turns of its thread."""
     roles = [each["role"] for each in asked.messages]
-    starts = [at for at, role in enumerate(roles) if role == "user" and roles[at - 1] in ("system", "assistant")]
+    before = ["system", *roles]
+    starts = [at for at, role in enumerate(roles) if role == "user" and before[at] in ("system", "assistant")]
     return asked.messages[starts[-1] :]
 
 
