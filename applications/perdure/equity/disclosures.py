@@ -9,6 +9,7 @@ from perdure.plugin.settings import Frozen
 
 Basis = Literal["GAAP", "adjusted", "unstated"]
 Change = Literal["raised", "cut", "kept", "withdrawn", "new"]
+TradeKind = Literal["bought", "sold", "awarded", "exercised", "withheld"]
 
 
 class Quote(Frozen):
@@ -93,7 +94,7 @@ class Trades(Frozen):
 
     owner: str
     role: str
-    kind: Literal["bought", "sold", "awarded", "exercised", "withheld"]
+    kind: TradeKind
     shares: float
     value: float | None
     """In dollars, if every transaction has a price."""

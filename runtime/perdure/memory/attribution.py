@@ -22,9 +22,12 @@ def speaker(record: Record) -> str | None:
         return f"assistant {record.agent_id or ''}".strip()
     if record.speaks_as not in ("user", "correction"):
         return None
-    # A heading such as "Note: " names nobody, so a label counts only on a line of a conversation.
-    label = text.speaker_label(record.text).strip(": ") if record.thread or not record.user_id else ""
-    return label or f"user {record.user_id or ''}".strip()
+    return label_of(record).strip(": ") or f"user {record.user_id or ''}".strip()
+
+
+def label_of(record: Record) -> str:
+    """As in "Ann: ". A heading such as "Note: " names nobody, so a label counts only on a line of a conversation."""
+    return text.speaker_label(record.text) if record.thread or not record.user_id else ""
 
 
 def dates_in(record: Record) -> dict[str, dates.Span]:

@@ -53,9 +53,9 @@ def tagged_charges(panel: Panel) -> Iterator[Remark]:
         found, when = _impaired(panel, list(map(panel.to_date, IMPAIRMENTS)), year.value if year else revenue), so_far
     if found:
         yield Remark(text=f"{capital(found.text)} in {when}.", accessions=panel.accessions(found.evidence))
-    charge, when = panel.figure("restructuring", latest), latest.label
+    charge = panel.figure("restructuring", latest)
     if charge and charge.value > _VISIBLE * abs(revenue or 0):
-        text = f"{capital(name_of(charge.metric))} of {panel.units.money(charge.value)} in {when}."
+        text = f"{capital(name_of(charge.metric))} of {panel.units.money(charge.value)} in {latest.label}."
         yield Remark(text=text, accessions=panel.accessions([charge.key]))
 
 

@@ -5,8 +5,8 @@ from datetime import date
 
 from perdure.equity.analysis.charges import impaired
 from perdure.equity.analysis.funding import outrunning
-from perdure.equity.analysis.liquidity import liquidity_flags
-from perdure.equity.analysis.panel import Panel, movement
+from perdure.equity.analysis.liquidity import liquidity_flags, share_change
+from perdure.equity.analysis.panel import Panel, flag_of
 from perdure.equity.checkpoints import Flag, NoteState, Remark, Research
 from perdure.equity.disclosures import Concern
 from perdure.equity.edgar.filings import ALARMS, Alarm, Filing, alarms_of
@@ -36,7 +36,7 @@ def red_flags(panel: Panel, research: Research, as_of: date) -> tuple[Flag, ...]
         *liquidity_flags(panel),
         *_restated(panel, research.prior),
         *_impaired(panel),
-        *(_flag(panel, point.title, point.text, point.evidence, 2) for point in outrunning(panel)),
+        *(flag_of(panel, point.title, point.text, point.evidence, 2) for point in outrunning(panel)),
         *_cash_behind_earnings(panel),
         *_diluted(panel),
     ]
@@ -107,7 +107,7 @@ def _restated(panel: Panel, prior: NoteState | None) -> Iterator[Flag]:
 def _impaired(panel: Panel) -> Iterator[Flag]:
     found = impaired(panel, panel.latest)
     if found and found.amount > _IMPAIRMENT_OF_REVENUE * abs(panel.value("revenue", panel.latest) or 0):
-        yield _flag(panel, "Impairment", f"{capital(found.text)} in {panel.latest.label}.", found.evidence, 4)
+        yield flag_of(panel, "Impairment", f"{capital(found.text)} in {panel.latest.label}.", found.evidence, 4)
 
 
 def _cash_behind_earnings(panel: Panel) -> Iterator[Flag]:
@@ -118,24 +118,16 @@ def _cash_behind_earnings(panel: Panel) -> Iterator[Flag]:
             f"against net income of {panel.units.money(income)}."
         )
         evidence = panel.evidence("operating_cash_flow", "net_income", periods=panel.twelve_months(panel.latest)[::-1])
-        yield _flag(panel, "Cash flow is behind earnings", text, evidence, 2)
+        yield flag_of(panel, "Cash flow is behind earnings", text, evidence, 2)
 
 
 def _diluted(panel: Panel) -> Iterator[Flag]:
-    shares, income = panel.on_year("diluted_shares"), panel.on_year("net_income")
-    when, evidence = "On the year", panel.evidence("diluted_shares")
-    # No 10-K gives the count of its last quarter.
-    if not shares and (year := panel.to_date("diluted_shares")):
-        shares, income = panel.to_date_on_year("diluted_shares"), panel.to_date_on_year("net_income")
-        when, evidence = f"On average over {year.fiscal_label}", (year.key,)
+    if not (shares := share_change(panel)):
+        return
+    income = shares.income
     # A loss leaves options out of the diluted count, so a return to profit raises it by itself.
-    if shares and income and (shares.growth or 0) >= _DILUTION and not income.then < 0 < income.now:
-        text = f"{when}, {movement(panel, 'diluted_shares', shares)}."
-        yield _flag(panel, "Dilution", text, evidence, 2)
-
-
-def _flag(panel: Panel, title: str, text: str, evidence: Sequence[str], weight: float) -> Flag:
-    return Flag(title=title, text=text, accessions=panel.accessions(evidence)[:_MOST_NAMED], weight=weight)
+    if income and (shares.diluted.growth or 0) >= _DILUTION and not income.then < 0 < income.now:
+        yield flag_of(panel, "Dilution", shares.text, shares.evidence, 2)
 
 
 def _with_rest(named: list[str], count: int) -> str:

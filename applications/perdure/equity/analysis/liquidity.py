@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from perdure.equity.analysis.panel import Panel, movement
+from perdure.equity.analysis.panel import MOST_CITED, Pair, Panel, flag_of, movement
 from perdure.equity.checkpoints import Flag, Point, Remark
 from perdure.equity.figures.calendar import Period
 from perdure.equity.figures.figure import Figure
@@ -12,12 +12,19 @@ from perdure.equity.wording import capital, listed, moved, name_of, percent
 _SHORT_RUNWAY = 18
 _GRAVE_RUNWAY = 12
 _LONGEST_RUNWAY = 60
-_MOST_CITED = 4
 _PAID = ("buybacks", "dividends")
 
 
 class Runway(NamedTuple):
     months: float
+    text: str
+    evidence: tuple[str, ...]
+
+
+class ShareChange(NamedTuple):
+    diluted: Pair
+    income: Pair | None
+    """Net income over the same periods."""
     text: str
     evidence: tuple[str, ...]
 
@@ -77,15 +84,15 @@ def liquidity_flags(panel: Panel) -> Iterator[Flag]:
             text += "." if flow is None else f", and twelve months' operating cash flow to {money(flow)}."
             weight = 8 if is_short and due.value > debt.value / 2 else 3
             title = "Debt turned current" if has_turned else "Debt due exceeds cash and a year's cash flow"
-            yield _flag(panel, title, text, (due.key, debt.key, cash.key), weight)
+            yield flag_of(panel, title, text, (due.key, debt.key, cash.key), weight)
     if equity and equity.value < 0:
         income = panel.trailing("net_income", period) or panel.value("net_income", period) or 0
         text = f"Shareholders' equity was {money(equity.value)} at {period.end}"
         text += ", and the company is making losses." if income < 0 else ", though the company is profitable."
-        yield _flag(panel, "Negative equity", text, (equity.key,), 4 if income < 0 else 1)
+        yield flag_of(panel, "Negative equity", text, (equity.key,), 4 if income < 0 else 1)
     if (left := runway(panel, period)) and left.months < _SHORT_RUNWAY:
         text = capital(left.text.removeprefix("Runway: "))
-        yield _flag(panel, "Short runway", text, left.evidence, 6 if left.months < _GRAVE_RUNWAY else 3)
+        yield flag_of(panel, "Short runway", text, left.evidence, 6 if left.months < _GRAVE_RUNWAY else 3)
 
 
 def cash_burn(panel: Panel) -> Point | None:
@@ -102,6 +109,18 @@ def cash_burn(panel: Panel) -> Point | None:
         text=f"It was {panel.units.money(pair.now)} against {panel.units.money(pair.then)} a year earlier. {left.text}",
         evidence=(*panel.evidence("cash_and_investments"), *left.evidence),
     )
+
+
+def share_change(panel: Panel) -> ShareChange | None:
+    """No 10-K gives the count of its last quarter, so the year's stands in for it."""
+    metric = "diluted_shares"
+    if pair := panel.on_year(metric):
+        text = f"On the year, {movement(panel, metric, pair)}."
+        return ShareChange(pair, panel.on_year("net_income"), text, panel.evidence(metric))
+    if (year := panel.to_date(metric)) and (pair := panel.to_date_on_year(metric)):
+        text = f"On average over {year.fiscal_label}, {movement(panel, metric, pair)}."
+        return ShareChange(pair, panel.to_date_on_year("net_income"), text, (year.key,))
+    return None
 
 
 def _balanced(panel: Panel) -> Period:
@@ -181,11 +200,8 @@ def _returns(panel: Panel, period: Period) -> Remark | None:
 
 def _shares(panel: Panel, period: Period) -> Remark | None:
     said, evidence = [], list(panel.evidence("diluted_shares"))
-    if pair := panel.on_year("diluted_shares"):
-        said.append(f"On the year, {movement(panel, 'diluted_shares', pair)}.")
-    elif (year := panel.to_date("diluted_shares")) and (pair := panel.to_date_on_year("diluted_shares")):
-        said.append(f"On average over {year.fiscal_label}, {movement(panel, 'diluted_shares', pair)}.")
-        evidence = [year.key]
+    if change := share_change(panel):
+        said, evidence = [change.text], list(change.evidence)
     issued = panel.to_date("share_issues") if period == panel.latest else None
     issued, cash = issued or panel.figure("share_issues", period), _liquid(panel, period)
     if issued and cash and issued.value > 0.05 * cash.value:
@@ -201,8 +217,4 @@ def _against(panel: Panel, figure: Figure, period: Period) -> str:
 
 
 def _remark(panel: Panel, text: str, evidence: Sequence[str]) -> Remark:
-    return Remark(text=text, accessions=panel.accessions(evidence)[:_MOST_CITED])
-
-
-def _flag(panel: Panel, title: str, text: str, evidence: Sequence[str], weight: float) -> Flag:
-    return Flag(title=title, text=text, accessions=panel.accessions(evidence)[:_MOST_CITED], weight=weight)
+    return Remark(text=text, accessions=panel.accessions(evidence)[:MOST_CITED])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
-from perdure.equity.checkpoints import Research
+from perdure.equity.checkpoints import Flag, Research
 from perdure.equity.figures.accounts import Accounts
 from perdure.equity.figures.calendar import DAY, Period
 from perdure.equity.figures.figure import Figure
@@ -11,6 +11,7 @@ from perdure.equity.figures.series import crosses
 from perdure.equity.wording import Units, moved, name_of
 from perdure.plugin import RunError
 
+MOST_CITED = 4
 # Whose recasting spoils a comparison of a metric that has no breaks of its own. A balance follows revenue's.
 _FOLLOWS = {
     "eps_diluted": ("net_income",),
@@ -184,6 +185,11 @@ def movement(panel: Panel, metric: str, pair: Pair, name: str | None = None) -> 
     if pair.growth is None or pair.growth > 10 or too_coarse(metric, pair):
         return f"{name} was {now} against {then}"
     return f"{name} {moved(pair.growth)} {'at' if abs(pair.growth) < 0.0005 else 'to'} {now}"
+
+
+def flag_of(panel: Panel, title: str, text: str, evidence: Iterable[str], weight: float) -> Flag:
+    """One that the figures raise. `evidence` is their keys."""
+    return Flag(title=title, text=text, accessions=panel.accessions(evidence)[:MOST_CITED], weight=weight)
 
 
 def record(panel: Panel, metric: str, measure: Callable[[Period], float | None], high: str, low: str) -> str:

@@ -193,9 +193,9 @@ def _how(figure: "Figure") -> str:
 
 def _label(connection: "Connection", team: str, name: str) -> str:
     """What the notes call the company, if `name` is its CIK."""
-    from perdure.equity.edgar.company import cik_in
+    from perdure.equity.edgar.company import cik_in, subject_of
     from perdure.plugin.store import notes
 
     cik = cik_in(name.upper())
-    note = notes.latest(connection, team, f"{cik:010d}", known_by=date.max) if cik else None
+    note = notes.latest(connection, team, subject_of(cik), known_by=date.max) if cik else None
     return note.label if note else name

@@ -17,6 +17,10 @@ _PREFIX = re.compile(rf"^(?:{_US_EXCHANGES}) ?: ?")
 _SUFFIX = re.compile(rf"(?:[ :.-]US(?: EQUITY)?| U[NWQ](?: EQUITY)?|:(?:{_US_EXCHANGES})|\.OQ)$")
 
 
+def subject_of(cik: int) -> str:
+    return f"{cik:010d}"
+
+
 class Predecessor(Frozen):
     """The registrant whose accounts a company carries on, as after a move to a holding company."""
 
@@ -35,7 +39,7 @@ class Company(Frozen):
     @property
     def subject(self) -> str:
         """The ten-digit CIK, which outlives tickers and is the same for every share class."""
-        return f"{self.cik:010d}"
+        return subject_of(self.cik)
 
     @property
     def fictional(self) -> bool:

@@ -4,19 +4,17 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from lxml import etree
 
-from perdure.equity.disclosures import Trades
+from perdure.equity.disclosures import TradeKind, Trades
 from perdure.equity.edgar.replies import name_of
 from perdure.plugin import InputError
 from perdure.plugin.text import decode
 
-Kind = Literal["bought", "sold", "awarded", "exercised", "withheld"]
-
 MAX_BYTES = 2 * 2**20
-_KINDS: dict[str, Kind] = {"P": "bought", "S": "sold", "A": "awarded", "M": "exercised", "F": "withheld"}
+_KINDS: dict[str, TradeKind] = {"P": "bought", "S": "sold", "A": "awarded", "M": "exercised", "F": "withheld"}
 _DOCUMENT = re.compile(r"<ownershipDocument\b.*</ownershipDocument\s*>", re.DOTALL)
 _LARGEST = 1e15
 
@@ -24,7 +22,7 @@ _LARGEST = 1e15
 class Transaction(NamedTuple):
     owner: str
     role: str
-    kind: Kind
+    kind: TradeKind
     day: str
     shares: float
     price: float | None
@@ -69,7 +67,7 @@ def transactions_in(data: bytes, accession: str, issuer: int) -> list[Transactio
 
 def summed(transactions: Iterable[Transaction]) -> Iterator[Trades]:
     """By owner and kind. A fund and its partners each report the same trade, which counts once."""
-    groups: dict[tuple[str, Kind], list[Transaction]] = defaultdict(list)
+    groups: dict[tuple[str, TradeKind], list[Transaction]] = defaultdict(list)
     reported_in: dict[object, str] = {}
     for each in transactions:
         key = each.kind, each.day, each.shares, each.price, each.held_after

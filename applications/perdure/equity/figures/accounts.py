@@ -91,8 +91,7 @@ def recent_accounts(history: History) -> Accounts:
 def _to_date(history: History, period: Period | None) -> tuple[Figure, ...]:
     if period is None or period.start == period.year_start:
         return ()
-    label = period.label.removesuffix(" Q4") if period.quarter == 4 else f"{period.label} to date"
-    whole = Period(start=period.year_start, end=period.end, label=label, year_start=period.year_start)
+    whole = period.since_year_start(period.year_label if period.quarter == 4 else f"{period.label} to date")
     return tuple(figure for figure in history.figures(whole) if figure.terms[0].period_start)
 
 

@@ -45,6 +45,18 @@ class Period(Frozen):
     def span(self) -> Span:
         return Span(self.start, self.end)
 
+    @property
+    def year_label(self) -> str:
+        """For a fourth quarter, the label of the year that it ends. For any other period, its own."""
+        return self.label.removesuffix(" Q4")
+
+    def label_from(self, start: date) -> str:
+        """For figures that end with it: its own, or those of its year, as a 10-K gives them."""
+        return self.label if start == self.start else self.year_label
+
+    def since_year_start(self, label: str) -> "Period":
+        return Period(start=self.year_start, end=self.end, label=label, year_start=self.year_start)
+
 
 class _Report(NamedTuple):
     """A periodic filing, with the longest period that ends on its own closing date."""

@@ -73,14 +73,12 @@ ANY_INVESTMENTS = (
     *("PaymentsToAcquireAvailableForSaleSecuritiesDebt", "CashAndCashEquivalents"),
 )
 OTHER_CURRENT_ASSETS = (
-    *(
-        "PrepaidExpenseAndOtherAssetsCurrent",
-        "PrepaidExpenseCurrent",
-        "OtherAssetsCurrent",
-        "IncomeTaxesReceivable",
-        "AssetsHeldForSaleNotPartOfDisposalGroupCurrent",
-        "AssetsOfDisposalGroupIncludingDiscontinuedOperationCurrent",
-    ),
+    "PrepaidExpenseAndOtherAssetsCurrent",
+    "PrepaidExpenseCurrent",
+    "OtherAssetsCurrent",
+    "IncomeTaxesReceivable",
+    "AssetsHeldForSaleNotPartOfDisposalGroupCurrent",
+    "AssetsOfDisposalGroupIncludingDiscontinuedOperationCurrent",
 )
 _STAGES = (
     (

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from perdure.equity.figures.calendar import Period
-from perdure.equity.release.headings import MONTH, ORDINALS
+from perdure.equity.release.headings import MONTH, MONTHS, ORDINALS
 from perdure.plugin.memory import suspicion
 
 Timing = Literal["now", "year_ago", "other"]
@@ -139,6 +139,6 @@ def _timing(match: re.Match[str], period: Period) -> Timing | None:
 
 
 def _month_gap(day: str, period: Period) -> int:
-    month = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec").index(day[:3].lower())
+    month = MONTHS.index(day[:3].lower())
     gap = abs(month + 1 - period.end.month)
     return min(gap, 12 - gap)

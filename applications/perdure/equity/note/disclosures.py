@@ -1,13 +1,13 @@
 """The sections of a note that come from the documents themselves. A filer's words stay text."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from perdure.equity.analysis.guidance import range_of, title_of
 from perdure.equity.analysis.panel import Panel
 from perdure.equity.checkpoints import Analysis, Point, Research
 from perdure.equity.disclosures import Disclosures, Insiders, Quote, Trades
 from perdure.equity.figures.parts import CUT_NAMES, Breakdown, Part
-from perdure.equity.note.links import Links, plain
+from perdure.equity.note.links import Links, plain, table_row
 from perdure.equity.note.sections import bullets, quoted, remark
 from perdure.equity.release.targets import withdrawal_in
 from perdure.equity.wording import capital, listed, name_of, number, percent
@@ -35,7 +35,7 @@ def quote_of(quote: Quote, links: Links) -> str:
 
 def one_offs(told: Disclosures, analysis: Analysis, leading: Sequence[Point], links: Links) -> list[str]:
     """Those that the points and the red flags have not told already."""
-    shown = {quote for point in leading for quote in point.quotes}
+    shown = _quoted_in(leading)
     flagged = {flag.text for flag in analysis.flags}
     lines = [remark(each, links) for each in analysis.charges if each.text not in flagged]
     for item in told.one_offs:
@@ -45,7 +45,7 @@ def one_offs(told: Disclosures, analysis: Analysis, leading: Sequence[Point], li
 
 
 def segments(panel: Panel, told: Disclosures, leading: Sequence[Point], links: Links) -> list[str]:
-    shown = {quote for point in leading for quote in point.quotes}
+    shown = _quoted_in(leading)
     blocks = []
     for breakdown in _chosen(told.breakdowns):
         profits = next((each for each in told.breakdowns if _are_profits_of(each, breakdown)), None)
@@ -74,7 +74,7 @@ def segments(panel: Panel, told: Disclosures, leading: Sequence[Point], links: L
 
 def other_reasons(told: Disclosures, leading: Sequence[Point], links: Links) -> list[str]:
     """Management on the moves of the whole company that are not among the leading points."""
-    shown = {quote for point in leading for quote in point.quotes}
+    shown = _quoted_in(leading)
     own = (each for each in told.reasons if not each.segment or each.metric == "gross_margin")
     quotes = dict.fromkeys(each.quote for each in own if each.quote not in shown)
     return bullets("Management on other moves", (quote_of(each, links) for each in quotes))
@@ -102,7 +102,7 @@ def guidance(panel: Panel, research: Research, links: Links) -> list[str]:
     return [
         "## Guidance",
         "**Guidance is withdrawn.**" if withdrawal_in(passages) and not rows else "",
-        "\n".join(map(_row, head + rows)) if rows else "",
+        "\n".join(map(table_row, head + rows)) if rows else "",
         f"In the words of the earnings release{cited}:",
         quoted(passages),
     ]
@@ -133,6 +133,10 @@ def other_filings(told: Disclosures, links: Links) -> list[str]:
     return bullets("Other filings", [*lines, *(_insiders(told.insiders, links) if told.insiders else ())])
 
 
+def _quoted_in(points: Sequence[Point]) -> set[Quote]:
+    return {quote for point in points for quote in point.quotes}
+
+
 def _chosen(breakdowns: Sequence[Breakdown]) -> Iterator[Breakdown]:
     """For each period the finest of each kind, and those within segments only where the company has none."""
     revenues = [each for each in breakdowns if each.metric == "revenue"]
@@ -152,15 +156,15 @@ def _are_profits_of(other: Breakdown, revenue: Breakdown) -> bool:
 
 
 def _table(panel: Panel, revenue: Breakdown, profits: Breakdown | None, links: Links) -> Iterator[str]:
-    period = panel.latest.label if revenue.start == panel.latest.start else panel.latest.label.removesuffix(" Q4")
+    period = panel.latest.label_from(revenue.start)
     within = f" in {plain(revenue.total.label)}" if revenue.total and revenue.total.label else ""
     title = (
         f"{capital(CUT_NAMES[revenue.cut])}{within}, {period}, {panel.units.caption}{links.citing([revenue.accession])}"
     )
     head = [title, "Revenue", "A year earlier", "Change"]
     head += [capital(name_of(profits.metric)), "A year earlier"] if profits else []
-    yield _row(head)
-    yield _row([":--", *["--:"] * (len(head) - 1)])
+    yield table_row(head)
+    yield table_row([":--", *["--:"] * (len(head) - 1)])
 
     def cells(part: Part | None) -> list[str]:
         values = (part.value, part.year_ago) if part else (None, None)
@@ -169,7 +173,7 @@ def _table(panel: Panel, revenue: Breakdown, profits: Breakdown | None, links: L
     def line(label: str, part: Part | None, profit: Part | None, *, is_rated: bool = True) -> str:
         growth = part.growth if part and is_rated else None
         change = "–" if growth is None or growth > 10 else percent(growth, signed=True)
-        return _row([label, *cells(part), change, *(cells(profit) if profits else ())])
+        return table_row([label, *cells(part), change, *(cells(profit) if profits else ())])
 
     earned = {part.label: part for part in profits.parts} if profits else {}
     largest = sorted(revenue.parts, key=lambda part: (part.is_nested, -abs(part.value)))[:_MOST_ROWS]
@@ -190,10 +194,6 @@ def _table(panel: Panel, revenue: Breakdown, profits: Breakdown | None, links: L
 
 def _revenues(panel: Panel) -> list[float]:
     return [each.value for each in (panel.figure("revenue", panel.latest), panel.to_date("revenue")) if each]
-
-
-def _row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |"
 
 
 def _some(kind: str, headings: Sequence[str]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from perdure.equity.checkpoints import Measure, Trend
 from perdure.equity.figures.calendar import Period
 from perdure.equity.figures.concepts import BEFORE_DEPRECIATION, Kind
 from perdure.equity.figures.figure import Figure
-from perdure.equity.note.links import Links
+from perdure.equity.note.links import Links, table_row
 from perdure.equity.wording import capital, listed, name_of, percent
 from perdure.plugin.text import printable
 
@@ -91,7 +91,7 @@ class Table:
                 if has_trailing:
                     row.append(self._trailing(name))
                 rows.append(row)
-        return [f"| {' | '.join(row)} |" for row in rows]
+        return list(map(table_row, rows))
 
     def balances(self) -> str:
         panel, parts = self._panel, []

@@ -1,4 +1,4 @@
-"""Numbered links to filings, which keep the Markdown readable as plain text."""
+"""Numbered links to filings, which keep the Markdown readable as plain text, and the rest of its markup."""
 
 import re
 from collections.abc import Iterable
@@ -31,3 +31,7 @@ class Links:
         if self._company.fictional:
             return ["Fictional filings: " + ", ".join(f"[{n}] {each}" for each, n in self._numbers.items()) + "."]
         return [f"[{number}]: {self._company.cite(accession)}" for accession, number in self._numbers.items()]
+
+
+def table_row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
     r"|nov(?:ember)?|dec(?:ember)?)(?![a-z])"
@@ -136,12 +136,12 @@ def _days(text: str) -> Iterator[tuple[tuple[int, int], int | None]]:
             next(filter(None, (match[f"{name}{form}"] for form in ("", 2, 3, 4))), "")
             for name in ("month", "day", "year")
         )
-        number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
+        number = int(month) if month.isdigit() else MONTHS.index(month[:3]) + 1
         yield (number, int(day)), (int(year) + 2000 * (len(year) == 2) if year else None)
 
 
 def _month_end(match: re.Match[str]) -> tuple[tuple[int, int], int]:
-    month, year = _MONTHS.index(match[1][:3]) + 1, int(match[2]) + 2000 * (len(match[2]) == 2)
+    month, year = MONTHS.index(match[1][:3]) + 1, int(match[2]) + 2000 * (len(match[2]) == 2)
     return (month, calendar.monthrange(year, month)[1]), year
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from perdure.equity.analysis.continuity import reconcile
 from perdure.equity.analysis.panel import Panel
 from perdure.equity.checkpoints import Assignment, Basis, Market, NoteState, Notice, Remark, Research
-from perdure.equity.edgar.company import Company
+from perdure.equity.edgar.company import Company, subject_of
 from perdure.equity.edgar.facts import Fact, arrivals_of, known_on
 from perdure.equity.edgar.filings import PERIODIC_FORMS, Filing, alarms_of
 from perdure.equity.edgar.source import Edgar
@@ -94,7 +94,7 @@ def gathered(edgar: Edgar, assignment: Assignment, last_note: LastNote) -> Resea
     company = company.model_copy(update={"predecessor": tagged.predecessor})
     known = known_on(tagged.facts, as_of)
     arrivals = arrivals_of(known)
-    note = last_note(company.subject) or (company.predecessor and last_note(f"{company.predecessor.cik:010d}"))
+    note = last_note(company.subject) or (company.predecessor and last_note(subject_of(company.predecessor.cik)))
     prior = NoteState.model_validate(note.state) if note else None
     if note and prior and survey(company, listed, arrivals, assignment, prior.accessions).repeats(edgar, note):
         return Research(

@@ -94,20 +94,18 @@ def _reports(found: Survey) -> list[Filing]:
 
 
 def _reported(panel: Panel, filing: Filing, report: Report) -> tuple[_Source, list[str]]:
-    period, on_year = panel.latest, panel.on_year
-    revenue = panel.figure("revenue", period)
+    period = panel.latest
     if is_of_year := panel.quarterly and filing.form in ANNUAL_FORMS:
-        label = period.label.removesuffix(" Q4")
-        period = Period(start=period.year_start, end=period.end, label=label, year_start=period.year_start)
+        period = period.since_year_start(period.year_label)
     found = Segments([], [])
-    if revenue := panel.to_date("revenue") if is_of_year else revenue:
+    if revenue := panel.to_date("revenue") if is_of_year else panel.figure("revenue", period):
         found = segments_of(report.inline.facts, period.span, panel.accounts.currency, revenue.value)
     source = _Source(
         accession=filing.accession,
         period=period,
         sentences=sentences_of((each.text for each in discussion(report.paragraphs)), period),
         breakdowns=[each.model_copy(update={"accession": filing.accession}) for each in found.breakdowns],
-        on_year=panel.to_date_on_year if is_of_year else on_year,
+        on_year=panel.to_date_on_year if is_of_year else panel.on_year,
         is_of_year=is_of_year,
         elsewhere=sentences_of(_elsewhere(report), period),
     )
@@ -229,7 +227,7 @@ def _guidance(
     earlier = (
         targets_of(guided_in(before.guidance, previous.label), before.filing, (), None) if before and previous else ()
     )
-    over = {latest.label, latest.label.removesuffix(" Q4")}
+    over = {latest.label, latest.year_label}
     due = tuple(each for each in earlier if each.period in over)
     if release is None:
         return (), due

@@ -184,7 +184,7 @@ def _part_figures(panel: Panel, research: Research) -> Iterator[PartFigure]:
     for (start, accession), alike in groupby(
         research.disclosures.breakdowns, lambda each: (each.start, each.accession)
     ):
-        label = panel.latest.label if start == panel.latest.start else panel.latest.label.removesuffix(" Q4")
+        label = panel.latest.label_from(start)
         yield from figures_of(list(alike), label, panel.accounts.currency, research.company.cite(accession))
 
 

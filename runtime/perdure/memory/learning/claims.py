@@ -7,6 +7,7 @@ from typing import Literal
 from perdure.core.model import Frozen
 from perdure.core.names import MAIN_BRANCH
 from perdure.memory import screening, selection, statements, text
+from perdure.memory.attribution import label_of
 from perdure.memory.record import Record
 
 Kind = Literal["fact", "preference", "lesson"]
@@ -85,8 +86,7 @@ def _borne_out(reading: Reading, source: Record) -> Iterator[Claim]:
     quotation = " ".join(held)
     wording = " ".join(reading.statement.split())
     statement = wording if _says_no_more(wording, quotation) else quotation
-    label = text.speaker_label(source.text) if source.thread or not source.user_id else ""
-    yield Claim(source=source.key, quotation=quotation, statement=label + statement, kind=reading.kind)
+    yield Claim(source=source.key, quotation=quotation, statement=label_of(source) + statement, kind=reading.kind)
 
 
 def _says_no_more(statement: str, quotation: str) -> bool:
