@@ -34,9 +34,14 @@ gc.set_threshold(100_000, 5, 5)  # As the command does.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.support.memories", "tests.support.mcp_shop", "perdure.testing.fixtures"]
-# Each of these starts processes of Perdure's, PostgreSQL or an MCP server.
-SLOW_FIXTURES = {"perdure", "standalone", "command", "postgres", "mcp_shop"}
+pytest_plugins = [
+    "tests.support.browser",
+    "tests.support.memories",
+    "tests.support.mcp_shop",
+    "perdure.testing.fixtures",
+]
+# Each of these starts processes of Perdure's, PostgreSQL, an MCP server or a browser.
+SLOW_FIXTURES = {"browser", "perdure", "standalone", "command", "postgres", "mcp_shop"}
 # The quick suite keeps SQLite, and one kind of S3 Vectors index.
 SLOW_BACKENDS = ("postgres", "pgvector", "enhanced", "per-team")
 

@@ -8,6 +8,7 @@ import structlog
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -50,6 +51,7 @@ def create_app(services: Services, bound_to: str, nudged: asyncio.Event, *, duty
     api = (event_routes(services, access, nudged), streams.router, chat.router, operation_routes())
     for router in (*api, pages.router, forms.router):
         app.include_router(router)
+    app.mount("/static", StaticFiles(packages=[("perdure.server.console", "static")]))
     app.state.render = page
     for added in applications.provided("pages"):
         if added.api:

@@ -24,9 +24,13 @@ TOKEN_COOKIE = "perdure_token"
 CSRF_COOKIE = "perdure_csrf"
 
 _TAKE_MORE = ("/v1/runs", "/v1/chat/completions", "/v1/apply", "/v1/memory/import")
-# No page has a script, so even markup that escaped its escaping could run nothing and fetch nothing.
+# Only this server's own files may run, so even markup that escaped its escaping could run nothing.
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'",
+    "Content-Security-Policy": POLICY,
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",

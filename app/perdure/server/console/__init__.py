@@ -1,1 +1,1 @@
-"""The web console: pages rendered on the server, with no script and no outside asset."""
+"""The web console: pages that the server renders, with a few scripts of its own and nothing from elsewhere."""

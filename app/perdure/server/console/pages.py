@@ -1,7 +1,6 @@
 """The pages that show things."""
 
 from datetime import datetime
-from importlib.resources import files
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -14,11 +13,6 @@ from perdure.server.guards import PageTeam
 from perdure.store.runs import Status
 
 router = APIRouter(include_in_schema=False)
-
-
-@router.get("/console.css")
-def style() -> Response:
-    return Response(files(__package__).joinpath("console.css").read_bytes(), media_type="text/css")
 
 
 @router.get("/sign-in")

@@ -3,7 +3,9 @@
 import json
 import secrets
 from datetime import datetime
+from functools import partial
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
@@ -14,6 +16,7 @@ from perdure.core import applications
 from perdure.core.money import show_dollars
 from perdure.core.text import markdown_html, one_line
 from perdure.personas.versions import as_yaml
+from perdure.server.console.charts import lay_out
 from perdure.server.guards import CSRF_COOKIE
 
 
@@ -46,7 +49,7 @@ _templates = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
 )
-_templates.globals["sections"] = _SECTIONS
+_templates.globals |= {"sections": _SECTIONS, "lay_out": lay_out}
 _templates.filters |= {
     "when": _when,
     "pretty": _pretty,
@@ -59,9 +62,17 @@ _templates.filters |= {
 }
 
 
+def _link(request: Request, path: str | None = None, **changes: object) -> str:
+    """This address, or `path`, with the query changed. An empty value is left out, and so is the page's number."""
+    query = {**request.query_params, "page": None, **changes}
+    given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+    return f"{path or quote(request.scope['path'])}?{given}".removesuffix("?")
+
+
 def page(request: Request, template: str, *, status_code: int = 200, **values: Any) -> HTMLResponse:
     csrf, grant = request.cookies.get(CSRF_COOKIE) or secrets.token_urlsafe(24), getattr(request.state, "grant", None)
     shared = {"csrf": csrf, "grant": grant, "operates": grant and grant.has("operate"), "path": request.url.path}
+    shared |= {"parameters": request.query_params, "link": partial(_link, request)}
     response = HTMLResponse(_templates.get_template(f"{template}.html").render(shared | values), status_code)
     response.set_cookie(CSRF_COOKIE, csrf, httponly=True, samesite="strict", secure=request.url.scheme == "https")
     return response
