@@ -3,7 +3,7 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 HF_HUB_DISABLE_TELEMETRY=
 WORKDIR /source
 COPY . .
 RUN python -m venv --without-pip /opt/perdure
-RUN python -m pip --python /opt/perdure/bin/python install --constraint constraints.txt ".[anthropic,gemini,postgres]"
+RUN python -m pip --python /opt/perdure/bin/python install --constraint constraints.txt ".[all]"
 RUN /opt/perdure/bin/hf download intfloat/e5-small-v2 tokenizer.json config.json model.safetensors \
     --revision ffb93f3bd4047442299a41ebb6fa998a38507c52 --local-dir /opt/models/e5-small-v2
 RUN /opt/perdure/bin/hf download cross-encoder/ms-marco-MiniLM-L6-v2 tokenizer.json config.json model.safetensors \

@@ -11,7 +11,7 @@ export AWS_EC2_METADATA_DISABLED := true
 export HF_HUB_DISABLE_TELEMETRY := 1
 export NAT_TELEMETRY_ENABLED := false
 
-.PHONY: demo install tools compiled test test-slow test-all test-deploy test-llm chaos chaos-short simulate soak fuzz lint bench eval reference histories
+.PHONY: demo install tools compiled test test-slow test-all test-deploy test-llm chaos chaos-short simulate soak fuzz lint docs bench eval reference histories
 
 demo: install
 	$(BIN)/perdure demo
@@ -60,6 +60,9 @@ lint: $(VENV)/.has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.has-dev
+	$(BIN)/mkdocs build --strict
+
 bench: compiled tools $(PEERS)/.has-peers
 	$(BIN)/python -m benchmarks $(ONLY)
 
@@ -78,7 +81,7 @@ $(BIN)/python:
 # `.has-base` stands for the package, and any other `.has-NAME` for its extra of that name.
 $(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into $(VENV) ($*)"
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".$(if $(filter base,$*),,[$*])"
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".$(if $(filter base,$*),,[$*])"
 	@touch $@
 
 $(TOOLS)/complete: | $(VENV)/.has-dev

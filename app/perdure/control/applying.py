@@ -19,7 +19,7 @@ from perdure.core.errors import InputError, NewerFormatError
 from perdure.core.settings import FILE_NAME
 from perdure.core.text import storable, suggest
 from perdure.core.yamlfile import Document, Location, read_documents
-from perdure.delivery.targets import Folder
+from perdure.delivery.targets import Folder, require_extras
 from perdure.engine import pipelines, signatures
 from perdure.engine.services import Services
 from perdure.engine.toolbox import problem_in
@@ -199,7 +199,8 @@ def _resolved(
 
 
 def _with_targets(definition: D, folder: Path) -> D:
-    """With each folder that it delivers to made absolute."""
+    """With its targets checked, and each folder that it delivers to made absolute."""
+    require_extras(definition.deliver, f"the {definition.kind} {definition.name}")
     deliver = tuple(
         each.model_copy(update={"folder": str(folder / Path(each.folder).expanduser())})
         if isinstance(each, Folder)

@@ -1,19 +1,22 @@
 """Empties the outbox."""
 
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import partial
 
 import structlog
 
 from perdure.agents import incidents, registry
-from perdure.core.errors import PerdureError
+from perdure.core.errors import NewerFormatError, PerdureError
 from perdure.core.faults import fault_point
 from perdure.core.keys import digest
 from perdure.core.threads import blocking, in_thread
 from perdure.delivery import outbox
 from perdure.delivery.outbox import Message
 from perdure.delivery.sending import send
-from perdure.store import teams
+from perdure.delivery.targets import require_extras
+from perdure.personas import versions
+from perdure.store import rows, teams
 from perdure.store.database import Database
 
 AT_ONCE = 16
@@ -79,3 +82,14 @@ def note_outcome(database: Database, message: Message, error: str | None) -> Non
             incidents.report(
                 connection, stored, "delivery failing", target, f"{stored.name} cannot deliver to its {kind}", body
             )
+
+
+def check_targets(database: Database) -> None:
+    """Raise SettingsError if a stored agent or persona delivers by an extra that this machine lacks."""
+    with database.read() as connection:
+        for stored in registry.listing(connection):
+            require_extras(stored.targets, f"the agent {stored.name}")
+        for team in teams.names(connection):
+            for name in versions.names(connection, team):
+                with suppress(NewerFormatError, *rows.INVALID):  # One that cannot be read stops only its own runs.
+                    require_extras(versions.get(connection, team, name).persona.deliver, f"the persona {name}")

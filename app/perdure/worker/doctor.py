@@ -25,6 +25,7 @@ from perdure.personas import conversation
 from perdure.personas.context import Context
 from perdure.personas.conversation import Brief, ToolResult
 from perdure.store.migrate import stored_revision
+from perdure.worker.delivery import check_targets
 from perdure.worker.runner import start_worker
 
 LOW_DISK_BYTES = 100_000_000
@@ -51,6 +52,7 @@ def examine(load: Callable[[], Settings]) -> list[Check]:
             **{check.__name__: check for check in applications.provided("checks")},
             **{f"model {name}": partial(_model, name) for name in services.settings.llms},
             **{f"mcp {name}": partial(check_server, name=name) for name in services.settings.mcp_servers},
+            "delivery": _delivery,
             "runs": _runs,
             "temporal": _temporal,  # Last, since a worker that stops lets no further call begin.
         }
@@ -118,6 +120,11 @@ def _model(name: str, services: Services) -> tuple[State, str]:
     if reply.usage is None:
         return "warning", f"{model_name} reports no usage, so each call counts at its worst case. Set its `max_tokens`."
     return "ok", f"{model_name} called a tool and used its result"
+
+
+def _delivery(services: Services) -> tuple[State, str]:
+    check_targets(services.database)
+    return "ok", "No agent or persona delivers by an extra that is missing"
 
 
 def _runs(services: Services) -> tuple[State, str]:

@@ -12,7 +12,7 @@ from perdure.core.errors import PerdureError
 from perdure.core.threads import blocking
 from perdure.engine.services import Services
 from perdure.store.workers import MAINTENANCE_QUEUE, SHARED_QUEUE
-from perdure.worker.delivery import Deliverer
+from perdure.worker.delivery import Deliverer, check_targets
 from perdure.worker.dispatcher import Dispatcher, every
 from perdure.worker.duty import Duty
 from perdure.worker.health import watch_health
@@ -38,6 +38,7 @@ class Service(NamedTuple):
 async def serve_queues(services: Services, nudged: asyncio.Event, duty: Duty = "all") -> AsyncIterator[Service]:
     """Setting `nudged` has the store looked at without delay."""
     queues = _QUEUES[duty]
+    await blocking(lambda: check_targets(services.database))
     warming = asyncio.create_task(blocking(lambda: _warm(services) if SHARED_QUEUE in queues else None))
     deliverer = Deliverer(services.database)
     async with start_worker(services, *queues) as worker:

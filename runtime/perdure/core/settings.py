@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, f
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as UnreadableVariable
 
-from perdure.core import applications
+from perdure.core import applications, extras, tracing
 from perdure.core.errors import NewerFormatError, SettingsError
 from perdure.core.files import read_text, write_atomically
 from perdure.core.mcp_settings import McpServer, ServerName
@@ -184,12 +184,14 @@ def load_settings(config: Path | None = None, *, home: Path | None = None) -> Se
     document = documents[0] if documents else None
     _refuse_misspelt_variables()
     try:
-        return settings_type()(**{**(_file_values(document) if document else {}), "home": home})
+        settings = settings_type()(**{**(_file_values(document) if document else {}), "home": home})
     except UnreadableVariable as error:
         raise SettingsError(f"A {PREFIX}* variable cannot be read: {error}. Give it as JSON.") from None
     except ValidationError as error:
         problems = [f"{_origin(each['loc'], document)}: {explain(each, settings_type())}" for each in error.errors()]
         raise SettingsError("\n".join(problems)) from None
+    _require_extras(settings)
+    return settings
 
 
 def write_settings(path: Path, values: Mapping[str, str]) -> None:
@@ -253,6 +255,20 @@ def _origin(location: tuple[int | str, ...], document: Document | None) -> str:
     if document and location[0] == "mcp_servers" and "mcpServers" in document.data:
         location = ("mcpServers", *location[1:])
     return document.where(location) if document and variable not in os.environ else variable
+
+
+def _require_extras(settings: Settings) -> None:
+    """So that a missing package stops the first command, and not a run that comes to need it weeks later."""
+    for section in ("llms", "embedders", "memory"):
+        for name, entry in getattr(settings, section).items():
+            extras.require_for_type(entry.get("_type"), f"`{section}.{name}`")
+    for name, entry in settings.memory.items():
+        if str(entry.get("embedder")) not in settings.embedders:
+            extras.require_for_type(entry.get("embedder"), f"`memory.{name}.embedder`")
+    if settings.functions:
+        extras.require("nat", "`functions`")
+    if variable := tracing.endpoint_variable():
+        extras.require("tracing", f"Sending traces to {variable}")
 
 
 def _refuse_misspelt_variables() -> None:

@@ -14,6 +14,11 @@ FLUSH_MILLISECONDS = 3000
 Attribute = str | int | float | None
 
 
+def endpoint_variable() -> str | None:
+    """The name of the variable that says where spans go, if one is set."""
+    return next(filter(os.environ.get, ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")), None)
+
+
 def is_on() -> bool:
     return _provider() is not None
 
@@ -71,7 +76,7 @@ def _named(attributes: dict[str, Attribute]) -> dict[str, str | int | float]:
 
 @cache
 def _provider() -> "TracerProvider | None":
-    if not (os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")):
+    if not endpoint_variable():
         return None
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.resources import Resource

@@ -17,7 +17,7 @@ from perdure.core.settings import expand
 from perdure.core.text import one_line
 from perdure.delivery.outbox import Message
 from perdure.delivery.signatures import sign
-from perdure.delivery.targets import Folder, Notify, Slack, Smtp, Webhook
+from perdure.delivery.targets import Folder, Notify, Slack, Smtp, Webhook, require_extras
 
 TIMEOUT_SECONDS = 10
 SLACK_CHARACTERS = 12_000
@@ -33,6 +33,7 @@ def send(message: Message) -> None:
     elif isinstance(target, Slack):
         _tell_slack(message, target)
     elif isinstance(target, Notify):
+        require_extras([target], "a message")
         from perdure.delivery.notifying import notify
 
         notify(message, target)

@@ -1,10 +1,12 @@
 """Where an agent's messages can go."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AliasChoices, Field, Tag
 
+from perdure.core import extras
 from perdure.core.model import Frozen, Line, Lines, by_key
 
 MessageKind = Literal["digest", "result", "alert"]
@@ -69,3 +71,9 @@ Delivery = Annotated[
     | Annotated[Notify, Tag("[apprise]")],
     by_key("delivery", "folder", "webhook", "slack", "smtp", "notify", "apprise"),
 ]
+
+
+def require_extras(targets: Iterable[Target], owner: str) -> None:
+    """Raise SettingsError if a target needs a package that is missing. `owner` is such as "the agent desk"."""
+    if any(isinstance(each, Notify) for each in targets):
+        extras.require("notify", f"The `notify` delivery of {owner}")

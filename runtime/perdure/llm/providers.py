@@ -10,6 +10,7 @@ import httpx2
 from pydantic_ai import models
 from pydantic_ai.profiles import ModelProfile, merge_profile
 
+from perdure.core import extras
 from perdure.core.errors import SettingsError
 from perdure.llm.aws import aws_client
 from perdure.llm.declarations import Declaration, Kind
@@ -40,11 +41,8 @@ class Endpoint:
 
 
 def endpoint_for(name: str, declared: Declaration) -> Endpoint:
-    try:
-        return _BUILDERS[declared.kind](declared)
-    except ImportError:
-        extra = f"'perdure[{declared.kind}]'" if declared.kind in ("anthropic", "gemini") else "--upgrade perdure"
-        raise SettingsError(f"`llms.{name}` needs the SDK for {declared.kind}. Run `pip install {extra}`.") from None
+    extras.require_for_type(declared.kind, f"`llms.{name}`")
+    return _BUILDERS[declared.kind](declared)
 
 
 def _openai(declared: Declaration) -> Endpoint:

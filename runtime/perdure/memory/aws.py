@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from perdure.core import metrics
+from perdure.core import extras, metrics
 from perdure.core.errors import DeniedError, OutageError, PerdureError, RunError, SettingsError
 from perdure.core.metering import unbilled
 from perdure.llm.aws import aws_client
@@ -24,6 +24,7 @@ class AwsService:
     """One service, connected at its first call. `iam_prefix` begins the action that a refusal says to allow."""
 
     def __init__(self, service: str, region: str | None, iam_prefix: str) -> None:
+        extras.require("aws", f"AWS's {service}")
         self._service = service
         self._region = region
         self._iam_prefix = iam_prefix

@@ -129,10 +129,8 @@ def _open(
 def _pgvector(database: "Database | None", models: Sequence[str], collection: str) -> "EmbeddedBackend":
     if database is None or database.is_sqlite:
         raise SettingsError(f"{PGVECTOR_TYPE} needs the store on PostgreSQL. Set database_url, or use {EMBEDDED_TYPE}.")
-    try:
-        from perdure.memory.pgvector import PgvectorBackend
-    except ImportError:
-        raise SettingsError(f"{PGVECTOR_TYPE} needs a package. Run `pip install 'perdure[postgres]'`.") from None
+    from perdure.memory.pgvector import PgvectorBackend
+
     return PgvectorBackend(database, models, collection)
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, Executable, Table, create_engine, event, exc, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 
+from perdure.core import extras
 from perdure.core.errors import DiskFullError, OutageError, PerdureError, SettingsError, UnavailableError
 from perdure.store.migrate import migrate
 from perdure.store.prepared import Prepared, Values
@@ -41,10 +42,9 @@ class Database:
             self._writer: Connection | None = None
         else:
             self.name = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
-            try:
-                from perdure.store.postgres import Connections
-            except ImportError:
-                raise SettingsError("PostgreSQL needs its driver. Run `pip install 'perdure[postgres]'`.") from None
+            extras.require("postgres", "PostgreSQL")
+            from perdure.store.postgres import Connections
+
             self._postgres = Connections(url, connections, working_for.get)
             self.engine = self._postgres.engine
         try:
