@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from perdure.core.downloads import Download
 from perdure.core.errors import SettingsError, UnavailableError
 from perdure.core.settings import Settings
 
@@ -43,12 +44,9 @@ def obtain(settings: Settings) -> Path:
             if installed(settings) is None:
                 shutil.rmtree(prefix, ignore_errors=True)
                 sys.stderr.write(f"Fetching the Temporal server from conda-forge into {prefix}. This happens once.\n")
-                # In a process of its own, because rattler's threads can crash an interpreter as it exits.
-                fetch = subprocess.run(
-                    [sys.executable, "-m", __name__, prefix, PACKAGE], stdout=subprocess.PIPE, text=True
-                )
+                failure = _fetch(prefix)
                 if installed(settings) is None:
-                    raise UnavailableError(f"Cannot fetch the Temporal server: {fetch.stdout.strip()} {_BY_HAND}")
+                    raise UnavailableError(f"Cannot fetch the Temporal server: {failure} {_BY_HAND}")
     except OSError as error:
         raise UnavailableError(
             f"Cannot write to {prefix}: {error.strerror}. Set PERDURE_CACHE_DIR. {_BY_HAND}"
@@ -60,11 +58,41 @@ def _prefix(settings: Settings) -> Path:
     return settings.cache_dir / "temporal"
 
 
-async def _install(prefix: Path, packages: list[str]) -> None:
-    from rattler import VirtualPackage, install, solve
+def _fetch(prefix: Path) -> str:
+    """Returns why it failed, if it did."""
+    # In a process of its own, because rattler's threads can crash an interpreter as it exits.
+    command = [sys.executable, "-m", __name__, str(prefix), PACKAGE]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as fetch:
+        assert fetch.stdout and fetch.stderr
+        for line in fetch.stderr:  # Through our own stream, so that it does not break into a progress bar.
+            sys.stderr.write(line)
+        return fetch.stdout.read().strip()
 
-    records = await solve(["conda-forge"], packages, virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, show_progress=True)
+
+async def _install(prefix: Path, packages: list[str]) -> None:
+    from rattler import Gateway, InstallerReporter, VirtualPackage, install, solve
+
+    class Reporter(InstallerReporter):
+        """Each package's operation serves as its token."""
+
+        downloads: dict[int, Download] = {}
+
+        def on_populate_cache_start(self, operation: int, package_name: str) -> int:
+            self.downloads[operation] = Download(package_name)
+            return operation
+
+        def on_download_start(self, cache_entry: int) -> int:
+            return cache_entry
+
+        def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
+            self.downloads[download_idx].show(progress, total)
+
+    # Rattler's own cache would keep the channel's index and the unpacked package for good.
+    cache = prefix / "downloads"
+    gateway = Gateway(cache_dir=cache / "index")
+    records = await solve(["conda-forge"], packages, gateway, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, cache_dir=cache / "packages", reporter=Reporter())
+    shutil.rmtree(cache)
     (prefix / "complete").touch()
 
 

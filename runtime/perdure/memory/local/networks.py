@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from perdure.core.downloads import Download
 from perdure.core.errors import SettingsError, UnavailableError
 from perdure.core.keys import digest
 from perdure.memory.pool import Floats
@@ -137,9 +138,27 @@ def _from_hub(source: Source, names: Sequence[str]) -> Path:
         if isinstance(cached := try_to_load_from_cache(source.repository, name), str):
             return Path(cached)
     try:
-        return Path(hf_hub_download(source.repository, names[0]))
+        return Path(hf_hub_download(source.repository, names[0], tqdm_class=_progress(source)))
     except Exception as error:  # The hub's errors, its HTTP client's and the disk's have no common base.
         raise UnavailableError(
             f"The model {source.name} is not on this machine and cannot be downloaded ({type(error).__name__}). "
             f"Connect once to huggingface.co, or supply it. {source.how_to_supply}"
         ) from None
+
+
+def _progress(source: Source) -> Any:
+    """The hub reports progress only to a tqdm class, of which it may make several for one file."""
+    from tqdm import tqdm
+
+    download = Download(f"the memory model {source.name} from Hugging Face")
+
+    class Bar(tqdm):  # type: ignore[misc]
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | {"disable": True})
+            self.update(0)
+
+        def update(self, n: int = 1) -> None:
+            self.n += n
+            download.show(self.n, self.total)
+
+    return Bar
