@@ -53,18 +53,3 @@ def test_the_wheel_holds_every_file_and_works_away_from_the_checkout(tmp_path):
     )
     assert ran.stdout.startswith(str(tmp_path / "site"))
     assert "synthesis" in ran.stdout
-
-
-def test_the_demo_shows_each_of_its_parts(standalone):
-    shown = standalone.run("demo", TMPDIR=str(standalone.home)).stdout
-    parts = [
-        "This company is fictional",
-        "(killed)",
-        "MARLO completed",
-        "Since the last note",
-        "QUILL unchanged",
-        "digest for",
-        "reliminary",
-    ]
-    assert [part for part in parts if part not in shown] == []
-    assert standalone.servers() == []

@@ -1,17 +1,18 @@
-"""`perdure init` and `doctor`."""
+"""`perdure init`, `doctor` and `demo`."""
+
+import shlex
 
 import typer
 
-from perdure.plugin.commands import emit, initialise, settings, table
+from perdure.plugin.commands import ProjectFolder, Template, emit, initialise, settings, table
 
 app = typer.Typer()
 
 
 @app.command()
-def init() -> None:
+def init(folder: ProjectFolder = None, template: Template = False) -> None:
     """Create the home, with a settings file to edit. Safe to repeat."""
-    path = initialise()
-    emit({"home": settings().home, "settings": path}, f"Perdure is ready. Its settings are in {path}.")
+    initialise(template, folder)
 
 
 @app.command()
@@ -23,3 +24,16 @@ def doctor() -> None:
     rows = ((check.name, check.state, check.detail) for check in checks)
     emit(checks, lambda: table(["Check", "State", "Detail"], rows, empty=""))
     raise typer.Exit(1 if any(check.state == "failed" for check in checks) else 0)
+
+
+@app.command()
+def demo() -> None:
+    """Watch an agent survive kill -9, stop at its cap, remember and wake by itself. Needs no account or key."""
+    from perdure.cli.demo.tour import perform
+
+    home, results = perform(settings())
+    onwards = (
+        f"\nTo see these runs in the console: PERDURE_HOME={shlex.quote(str(home))} perdure serve\n"
+        "To begin an agent of your own:    perdure init --template my-agent"
+    )
+    emit(results, onwards)

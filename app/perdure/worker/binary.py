@@ -91,7 +91,7 @@ async def _install(prefix: Path, packages: list[str]) -> None:
     cache = prefix / "downloads"
     gateway = Gateway(cache_dir=cache / "index")
     records = await solve(["conda-forge"], packages, gateway, virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, cache_dir=cache / "packages", reporter=Reporter())
+    await install(records, prefix, cache_dir=cache / "packages", reporter=Reporter())  # type: ignore[abstract]
     shutil.rmtree(cache)
     (prefix / "complete").touch()
 

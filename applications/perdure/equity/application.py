@@ -13,5 +13,6 @@ application = Application(
     tables="perdure.equity.tables:TABLES",
     settings="perdure.equity.settings:EquitySettings",
     checks="perdure.equity.settings:edgar",
+    demo="perdure.equity.demo:show_coverage",
     trusted_links=["https://www.sec.gov/"],
 )

@@ -15,6 +15,7 @@ RELEASE_DAY = date(2025, 10, 23)
 NEW_FILING_DAY = date(2025, 10, 30)
 _FIRST_YEAR = 2023
 _QUARTERS = 12
+_RECENT_QUARTER = 10
 _DAY = timedelta(days=1)
 _RELEASE_LEADS = NEW_FILING_DAY - RELEASE_DAY
 _EPS, _SHARES = "EarningsPerShareDiluted", "WeightedAverageNumberOfDilutedSharesOutstanding"
@@ -35,7 +36,7 @@ class _Company(NamedTuple):
     cik: int
     name: str
     first_month: int
-    """Counted from January of the first fiscal year's name."""
+    """Counted from January of `_FIRST_YEAR`."""
     days_to_file: int
     revenue: float
     growth: tuple[float, float]
@@ -63,10 +64,14 @@ _COMPANIES = (
 )
 
 
-def write_fictional_edgar(folder: Path, *, through: date) -> list[str]:
-    """Write, or bring up to date, a folder with the filings made by `through`, and return the tickers."""
+def write_fictional_edgar(folder: Path, *, through: date, recent: bool = False) -> list[str]:
+    """Write, or bring up to date, a folder with the filings made by `through`, and return the tickers.
+
+    With `recent`, the same figures are given to later quarters, so that each company has just reported.
+    """
     tickers = {}
-    for row, company in enumerate(_COMPANIES):
+    companies = [_brought_up_to(through, each) for each in _COMPANIES] if recent else _COMPANIES
+    for row, company in enumerate(companies):
         name = f"{company.name} {FICTIONAL_MARK}"
         tickers[str(row)] = {"cik_str": company.cik, "ticker": company.ticker, "title": name}
         facts: dict[str, Any] = defaultdict(lambda: {"units": defaultdict(list)})
@@ -96,6 +101,20 @@ def write_fictional_edgar(folder: Path, *, through: date) -> list[str]:
     return [company.ticker for company in _COMPANIES]
 
 
+def recent_release_day(day: date) -> date:
+    """The day of the first company's last earnings release, in a folder that is `recent` and written `through` that."""
+    filed: date = _filing(_brought_up_to(day, _COMPANIES[0]), _RECENT_QUARTER)["filed"]
+    return filed - _RELEASE_LEADS
+
+
+def _brought_up_to(day: date, company: _Company) -> _Company:
+    """With its history moved by whole months, so that it filed a report in the weeks up to that day."""
+    first_month = 12 * (day.year - _FIRST_YEAR) + day.month - 3 * _RECENT_QUARTER
+    while _filing(company._replace(first_month=first_month), _RECENT_QUARTER)["filed"] > day:
+        first_month -= 1
+    return company._replace(first_month=first_month)
+
+
 def _write(path: Path, document: dict[str, Any]) -> None:
     write_atomically(path, json.dumps(document, default=str).encode())
 
@@ -113,7 +132,7 @@ def _filing(company: _Company, index: int) -> dict[str, Any]:
         filed += _DAY
     return {
         "accn": f"{company.cik}-{filed:%y}-{index + 1:06d}",
-        "fy": _FIRST_YEAR + year,
+        "fy": _start(company, 4 * year + 2).year,
         "fp": "FY" if annual else f"Q{quarter + 1}",
         "form": "10-K" if annual else "10-Q",
         "filed": filed,

@@ -5,6 +5,7 @@ This module and `commands` import nothing heavy, so that `perdure --help` stays 
     runs      stages, pipelines, personas and tools
     agents    event sources, and keys of an agent
     commands  the command line
+    demo      a part of `perdure demo`
     pages     the console and the JSON API
     settings  keys of perdure.yaml, and other YAML
     store     tables and notes
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from typer import Typer
 
     from perdure.plugin.agents import AgentKeys, EventSource
+    from perdure.plugin.demo import Demo
     from perdure.plugin.pages import Pages
     from perdure.plugin.runs import Pipeline, Services, Toolset
     from perdure.plugin.settings import ApplicationSettings
@@ -75,5 +77,7 @@ class Application:
     settings: "type[ApplicationSettings] | str | None" = None
     checks: "Sequence[Callable[[Services], tuple[str, str]]] | str" = ()
     """For `perdure doctor`, which shows each under its function's name. It returns `ok` or `warning`, and a detail."""
+    demo: "Callable[[Demo], None] | str | None" = None
+    """Its part of `perdure demo`, which follows the runtime's."""
     trusted_links: Sequence[str] = ()
     """The beginnings of addresses that stay links in Slack. Any other is shown as text."""

@@ -32,6 +32,10 @@ Team = Annotated[str, typer.Option("--team", help="The team to act as.")]
 AnyTeam = Annotated[str | None, typer.Option("--team", help="Only this team's. Default: every team's.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the beginning of it.")]
 AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Use only what was known by the end of this day.")]
+Template = Annotated[bool, typer.Option("--template", help="Also write a small working project, with its tests.")]
+ProjectFolder = Annotated[
+    Path | None, typer.Argument(metavar="[FOLDER]", help="Where --template writes. Default: the current folder.")
+]
 
 
 @dataclass
@@ -199,12 +203,23 @@ def _cell(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def initialise(**values: str) -> Path:
-    """Create the home and its store, and the settings file if there is none. Write `values` in it as settings."""
+def initialise(template: bool, folder: Path | None, **values: str) -> None:
+    """All that `perdure init` does, for an application's own `init` too. `values` are written as settings."""
     from perdure.core.settings import FILE_NAME, default_home, load_settings, write_settings
     from perdure.engine.services import Services
+    from perdure.plugin.project import write_project
 
+    if folder and not template:
+        raise InputError("A folder is only for a project, so add --template. To move the home, set PERDURE_HOME.")
     path = invocation.config or default_home() / FILE_NAME
-    Services(load_settings(invocation.config if path.exists() else None)).close()
+    loaded = load_settings(invocation.config if path.exists() else None)
+    Services(loaded).close()
+    done: dict[str, object] = {"home": loaded.home, "settings": path}
+    said = f"Perdure is ready. Its settings are in {path}."
+    if template:
+        folder = (folder or Path()).absolute()
+        names = ", ".join(each.name for each in write_project(folder))
+        done["project"] = printable(str(folder))
+        said += f"\nWrote {names} in {folder}. README.md has the next commands."
     write_settings(path, values)
-    return path
+    emit(done, said)

@@ -1,4 +1,4 @@
-"""Gathers the commands, and has those that set the application up."""
+"""Gathers the commands, and has the one that sets the application up."""
 
 import re
 from typing import Annotated
@@ -7,7 +7,7 @@ import typer
 
 from perdure.equity.commands import ask, coverage, views, watchlist
 from perdure.plugin import InputError
-from perdure.plugin.commands import emit, initialise, settings
+from perdure.plugin.commands import ProjectFolder, Template, initialise, settings, tell
 
 app = typer.Typer()
 setup = typer.Typer()
@@ -20,24 +20,16 @@ app.add_typer(views.app, name="view")
 
 @setup.command()
 def init(
+    folder: ProjectFolder = None,
+    template: Template = False,
     contact: Annotated[str | None, typer.Option(help="Your e-mail address, which the SEC asks for.")] = None,
 ) -> None:
     """Create the home, with a settings file to edit. Safe to repeat."""
     if contact is None:
-        path = initialise()
+        initialise(template, folder)
     elif re.search(r"\S+@\S+\.\S+", contact) and contact.isascii() and contact.isprintable():
-        path = initialise(edgar_contact=contact)
+        initialise(template, folder, edgar_contact=contact)
     else:
         raise InputError("--contact needs an e-mail address, in plain ASCII, such as you@example.com.")
-    said, loaded = f"Perdure is ready. Its settings are in {path}.", settings()
-    if not loaded.model_dump()["edgar_contact"]:
-        said += " Live EDGAR also needs `perdure init --contact you@example.com`."
-    emit({"home": loaded.home, "settings": path}, said)
-
-
-@setup.command()
-def demo() -> None:
-    """Watch coverage of three fictional companies survive a crash and wake by itself. Needs no account."""
-    from perdure.equity.commands.demo import perform
-
-    perform(settings())
+    if not template and not settings().model_dump()["edgar_contact"]:
+        tell("To cover companies from live EDGAR, also run `perdure init --contact you@example.com`.")
