@@ -14,6 +14,7 @@ from perdure.llm.attachments import Attachment
 from perdure.personas.persona import MAIN_MODEL, Autonomy, MemoryPolicy, Persona
 from perdure.personas.versions import install as install_persona
 from perdure.store.runs import Run, ancestors
+from perdure.store.setbacks import Setback, setbacks
 from perdure.tools.functions import ToolContext, tool
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Round",
     "Run",
     "Services",
+    "Setback",
     "StageContext",
     "Task",
     "ToolContext",
@@ -40,6 +42,7 @@ __all__ = [
     "check_pipeline",
     "install_persona",
     "pin_stages",
+    "setbacks",
     "start",
     "tool",
 ]

@@ -1,12 +1,14 @@
 """Notes: what a pipeline publishes about a subject. The store holds them; files are copies."""
 
 import re
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import Connection, Row, Select, func, select
 
 from perdure.core.clock import now
 from perdure.core.errors import NotFoundError
@@ -42,11 +44,14 @@ class Headline(Frozen):
     """A note without its body."""
 
     id: str
+    subject: str
     label: str
     known_at: date
     headline: str
+    weight: float
 
 
+_AT_ONCE = 200
 _BY_AGE = (notes.c.known_at.desc(), notes.c.created_at.desc())
 _NEWEST_FIRST = select(notes).order_by(*_BY_AGE)
 _HEADLINES = select(*(notes.c[name] for name in Headline.model_fields))
@@ -96,13 +101,23 @@ def headlines(connection: Connection, team: str, label: str) -> list[Headline]:
     return [Headline(**row._mapping) for row in connection.execute(query)]
 
 
-def latest_headlines(connection: Connection, team: str) -> list[Headline]:
-    """One for each subject, by label."""
+def latest_ids(connection: Connection, team: str) -> dict[str, datetime]:
+    """The id of each subject's latest note, with when it was last written. It reads only an index."""
     own = (notes.c.team == team, notes.c.branch == MAIN_BRANCH)
     rank = func.row_number().over(partition_by=notes.c.subject, order_by=_BY_AGE).label("rank")
-    ranked = select(notes.c.id, rank).where(*own).subquery()
-    query = _HEADLINES.join(ranked, ranked.c.id == notes.c.id).where(ranked.c.rank == 1).order_by(notes.c.label)
-    return [Headline(**row._mapping) for row in connection.execute(query)]
+    ranked = select(notes.c.id, notes.c.created_at, rank).where(*own).subquery()
+    return dict(connection.execute(select(ranked.c.id, ranked.c.created_at).where(ranked.c.rank == 1)).all())
+
+
+def headlines_of(connection: Connection, note_ids: Iterable[str]) -> dict[str, Headline]:
+    """By id."""
+    return {row.id: Headline(**row._mapping) for row in _rows(connection, _HEADLINES, note_ids)}
+
+
+def data_of(connection: Connection, note_ids: Iterable[str], key: str) -> Iterator[tuple[str, Any]]:
+    """Each note's id, with what its `data` holds under that key, or None."""
+    for row in _rows(connection, select(notes.c.id, notes.c.data[key].label("value")), note_ids):
+        yield row.id, row.value
 
 
 def path_of(note: Note, home: Path) -> Path:
@@ -121,3 +136,9 @@ def export(note: Note, home: Path) -> Path:
 def _first(connection: Connection, query: Select[Any]) -> Note | None:
     row = connection.execute(query.limit(1)).first()
     return Note(**row._mapping) if row else None
+
+
+def _rows(connection: Connection, query: Select[Any], note_ids: Iterable[str]) -> Iterator[Row[Any]]:
+    remaining = iter(note_ids)
+    while some := list(islice(remaining, _AT_ONCE)):
+        yield from connection.execute(query.where(notes.c.id.in_(some))).all()
