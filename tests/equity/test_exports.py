@@ -5,7 +5,7 @@ from lxml import html
 
 from perdure.equity.checkpoints import Bar, Trend
 from perdure.equity.fiction import NEW_FILING_DAY
-from perdure.equity.note.figures import figures_csv
+from perdure.equity.note.exports import figures_csv
 from perdure.equity.note.html import note_html, page_html
 
 
@@ -27,4 +27,4 @@ def test_a_note_is_a_page_that_loads_nothing_and_a_csv_that_runs_nothing(desk, o
 
     figure = note.figures[0].model_copy(update={"value": -5, "unit": "\t=1+1", "formula": "-2;=3"})
     [row] = csv.DictReader(io.StringIO(figures_csv([figure])))
-    assert (row["value"], row["unit"], row["formula"]) == ("-5", "'=1+1", "'-2,=3")
+    assert (row["value"], row["unit"], row["formula"]) == ("-5", "\t'=1+1", "'-2;'=3")

@@ -27,6 +27,7 @@ def test_results_are_set_against_the_view_and_doubtful_comparisons_are_not_made(
     assert "revenue of $39,331m was $1,331m (3.5%) above your estimate of $38,000m" in note.markdown
     assert "from before the split" in note.markdown and "seems to lack its scale" in note.markdown
     assert "80% is triggered" in note.headline and len(desk.analysis.alerts) == 1
+    assert (note.state["shortfalls"], note.state["alerts"]) == ([], 1)
 
 
 def test_a_models_verdict_needs_a_true_claim_and_changes_only_on_new_evidence(desk, open_at, folder):

@@ -189,6 +189,8 @@ async def test_no_page_is_shown_without_a_token_and_none_lets_text_become_markup
     escaped = 0
     for path in site.requests("GET"):
         assert (await site.send("GET", path)).status_code in (401, 303), path
+        if path.endswith("/markdown"):  # A note's own text, which is sent as a file and never shown.
+            continue
         if not path.startswith("/v1"):
             text = (await site.send("GET", path, ("red", "operate"))).text
             assert "<script>" not in text, path

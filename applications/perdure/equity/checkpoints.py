@@ -11,7 +11,7 @@ from perdure.equity.edgar.filings import Filing
 from perdure.equity.figures.accounts import Accounts
 from perdure.equity.figures.calendar import Period
 from perdure.equity.figures.figure import Figure
-from perdure.equity.figures.parts import PartFigure
+from perdure.equity.figures.parts import Breakdown, PartFigure
 from perdure.equity.release.adjusted import Adjusted
 from perdure.equity.view.model import View
 from perdure.plugin import NewerFormatError
@@ -149,6 +149,14 @@ class NoteState(Versioned):
     """Those that a model gave."""
     segments: tuple[PartFigure, ...] = ()
     guidance: tuple[Target, ...] = ()
+    breakdowns: tuple[Breakdown, ...] = ()
+    """Those that its tables show. In `segments` they cannot be told apart."""
+    grave_flags: tuple[str, ...] = ()
+    """The titles of those that stand above the results."""
+    shortfalls: tuple[str, ...] = ()
+    """The results that were below the analyst's estimates, by name."""
+    alerts: int = 0
+    """How many of the analyst's thresholds were crossed."""
 
 
 class Research(Versioned):

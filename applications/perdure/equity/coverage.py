@@ -10,6 +10,7 @@ from functools import cached_property
 from perdure.equity import commentary, stages
 from perdure.equity.settings import EquitySettings, edgar_of
 from perdure.equity.stages import Analysis, Assignment, Draft, PriorNote, Research
+from perdure.equity.standing import summarise
 from perdure.equity.view import stored
 from perdure.equity.view.model import View
 from perdure.plugin import PausedError, PerdureError, RunCancelled, clock
@@ -176,6 +177,7 @@ def last_note_of(services: Services, run: Run) -> Callable[[str], PriorNote | No
 
 def _note(run: Run, found: Research, draft: Draft) -> Note:
     as_of = run.request.as_of or clock.today()
+    data = draft.model_dump(mode="json", include={"format", "state", "basis", "figures"})
     return Note(
         id=digest(run.team, run.branch, found.subject, found.fingerprint, as_of),
         team=run.team,
@@ -189,5 +191,5 @@ def _note(run: Run, found: Research, draft: Draft) -> Note:
         headline=draft.headline,
         weight=draft.materiality,
         markdown=draft.markdown,
-        data=draft.model_dump(mode="json", include={"format", "state", "basis", "figures"}),
+        data=data | {"summary": summarise(draft.state).model_dump(mode="json")},
     )

@@ -1,15 +1,23 @@
 """Companies and their notes, in the console and in the JSON API."""
 
-import difflib
-from datetime import date
+from collections.abc import Sequence
+from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
+from perdure.equity.figures.parts import PartFigure
+from perdure.equity.note.comparison import Comparison, compare, figures_in
+from perdure.equity.note.exports import FIGURE_COLUMNS, SEGMENT_COLUMNS, rows_of
 from perdure.equity.note.html import link_notes, note_html
+from perdure.equity.note.segment_charts import segment_charts
+from perdure.equity.standing import Standing, standings
 from perdure.plugin import NotFoundError
-from perdure.plugin.pages import CurrentCaller, Pages, page
-from perdure.plugin.settings import Frozen
+from perdure.plugin.pages import CurrentCaller, CurrentListing, Listing, Pages, csv_download, markdown_download, page
 from perdure.plugin.store import Headline, Note, notes
+from perdure.plugin.text import markdown_table
+
+Format = Literal["csv", "md"]
+Shown = Literal["", "attention", "new"]
 
 api = APIRouter()
 console = APIRouter()
@@ -23,17 +31,12 @@ PAGES = Pages(
 )
 
 
-class Comparison(Frozen):
-    old: date
-    new: date
-    diff: list[str]
-
-
 @api.get("/companies")
 def companies(caller: CurrentCaller) -> list[Headline]:
     """Each company's latest note."""
     with caller.services.database.read() as connection:
-        return notes.latest_headlines(connection, caller.team)
+        found = notes.headlines_of(connection, notes.latest_ids(connection, caller.team))
+    return sorted(found.values(), key=lambda each: each.label)
 
 
 @api.get("/companies/{ticker}/notes")
@@ -52,30 +55,112 @@ def note(caller: CurrentCaller, note_id: str) -> Note:
 
 @api.get("/notes/{note_id}/changes")
 def changes(caller: CurrentCaller, note_id: str, since: str) -> Comparison:
-    before, after = note(caller, since), note(caller, note_id)
-    lines = list(difflib.unified_diff(_prose(before.markdown), _prose(after.markdown), lineterm="", n=0))[2:]
-    return Comparison(old=before.known_at, new=after.known_at, diff=[line for line in lines if line[0] != "@"])
+    """From the older of two notes on a company to the newer, whichever is named first."""
+    return compare(note(caller, since), note(caller, note_id))
+
+
+@api.get("/companies/export")
+@console.get("/companies/export")
+def export_companies(
+    caller: CurrentCaller, listing: CurrentListing, show: Shown = "", format: Format = "csv"
+) -> Response:
+    """Each company's latest note in a row, with what needs attention. All pages of the list are in it."""
+    header = ("ticker", "name", "as_of", "headline", "new_results", "preliminary", "attention", "note_id")
+    chosen = _chosen(_matching(standings(caller.services, caller.team), listing), show)
+    headlines = _headlines(caller, chosen)
+    return _download("companies", format, header, [_row(each, headlines) for each in chosen])
+
+
+@api.get("/notes/{note_id}/markdown")
+@console.get("/notes/{note_id}/markdown")
+def export_note(caller: CurrentCaller, note_id: str) -> Response:
+    found = note(caller, note_id)
+    return markdown_download(f"{found.label}-{found.known_at}", found.markdown)
+
+
+@api.get("/notes/{note_id}/figures")
+@console.get("/notes/{note_id}/figures")
+def export_figures(caller: CurrentCaller, note_id: str, format: Format = "csv") -> Response:
+    """Those of the note's latest period, in whole units, each with its source."""
+    found = note(caller, note_id)
+    rows = rows_of(figures_in(found), FIGURE_COLUMNS)
+    return _download(f"{found.label}-{found.known_at}-figures", format, FIGURE_COLUMNS, rows)
+
+
+@api.get("/notes/{note_id}/segments")
+@console.get("/notes/{note_id}/segments")
+def export_segments(caller: CurrentCaller, note_id: str, format: Format = "csv") -> Response:
+    """Its segments, product lines and markets. Some lie within others, so the rows do not add up."""
+    found = note(caller, note_id)
+    parts = map(PartFigure.model_validate, found.data.get("state", {}).get("segments", ()))
+    rows = rows_of(parts, SEGMENT_COLUMNS)
+    return _download(f"{found.label}-{found.known_at}-segments", format, SEGMENT_COLUMNS, rows)
 
 
 @console.get("/companies")
-def companies_page(request: Request, caller: CurrentCaller) -> Response:
-    return page(request, "companies", companies=companies(caller))
+def companies_page(request: Request, caller: CurrentCaller, listing: CurrentListing, show: Shown = "") -> Response:
+    everything = standings(caller.services, caller.team)
+    matching = _matching(everything, listing)
+    titles: dict[Shown, str] = {"": "All", "attention": "Needs attention", "new": "New results"}
+    tabs = {each: f"{title} ({len(_chosen(matching, each)):,})" for each, title in titles.items()}
+    paged = listing.page_of(_chosen(matching, show))
+    headlines = _headlines(caller, paged.rows)
+    return page(
+        request, "companies", companies=paged, headlines=headlines, tabs=tabs, show=show, has_any=bool(everything)
+    )
 
 
 @console.get("/notes/{name}")
-def note_page(request: Request, caller: CurrentCaller, name: str, since: str | None = None) -> Response:
-    """`name` is a note's id, or a ticker for its latest."""
+def note_page(
+    request: Request, caller: CurrentCaller, listing: CurrentListing, name: str, since: str | None = None
+) -> Response:
+    """`name` is a note's id, or a ticker for its latest. With `since`, the page compares the two notes."""
+    if since:
+        return page(request, "comparison", comparison=changes(caller, name, since))
     shown = note(caller, name)
+    state, history = shown.data.get("state", {}), company_notes(caller, shown.label)
     return page(
         request,
         "note",
         note=shown,
-        body=note_html(shown.markdown, shown.data["state"]),
-        others=company_notes(caller, shown.label),
-        changes=changes(caller, shown.id, since) if since else None,
+        latest=history[0],
+        body=note_html(shown.markdown, state),
+        charts=list(segment_charts(state)),
+        has_segments=bool(state.get("segments")),
+        others=listing.page_of([each for each in history if listing.matches(each.headline, str(each.known_at))]),
     )
 
 
-def _prose(markdown: str) -> list[str]:
-    """What a note says above its table, which moves by a column every quarter and so differs in every line."""
-    return [line for line in markdown.partition("\n## Figures")[0].splitlines() if line.strip("> ")]
+def _matching(listed: list[Standing], listing: Listing) -> list[Standing]:
+    return [each for each in listed if listing.matches(each.ticker, each.summary.name)]
+
+
+def _chosen(listed: list[Standing], show: Shown) -> list[Standing]:
+    if show == "attention":
+        return [each for each in listed if each.needs_attention]
+    if show == "new":
+        return [each for each in listed if each.has_new_results]
+    return listed
+
+
+def _headlines(caller: CurrentCaller, listed: Sequence[Standing]) -> dict[str, str]:
+    """By the note's id."""
+    with caller.services.database.read() as connection:
+        found = notes.headlines_of(connection, [each.note.id for each in listed if each.note])
+    return {note_id: each.headline for note_id, each in found.items()}
+
+
+def _row(standing: Standing, headlines: dict[str, str]) -> tuple[object, ...]:
+    summary, latest = standing.summary, standing.note
+    attention = [each.text for each in summary.concerns]
+    if standing.setback:
+        attention.insert(0, f"Coverage {standing.setback.status}")
+    as_of, headline, note_id = (latest.as_of, headlines.get(latest.id), latest.id) if latest else (None, None, None)
+    marks = (str(standing.has_new_results), str(summary.is_preliminary))
+    return standing.ticker, summary.name, as_of, headline, *marks, ". ".join(attention), note_id
+
+
+def _download(name: str, format: Format, header: Sequence[str], rows: Sequence[Sequence[object]]) -> Response:
+    if format == "csv":
+        return csv_download(name, header, rows)
+    return markdown_download(name, markdown_table(header, rows))

@@ -1,6 +1,8 @@
 """How numbers and metrics are written."""
 
-from perdure.equity.figures.accounts import Accounts
+from collections.abc import Sequence
+
+from perdure.equity.figures.figure import Figure
 
 NAMES = {
     "eps_diluted": "diluted EPS",
@@ -72,18 +74,19 @@ def moved(growth: float) -> str:
 class Units:
     """One scale for a whole note, so that its text and its table agree."""
 
-    def __init__(self, accounts: Accounts) -> None:
-        size = max(abs(f.value) for f in accounts.latest_figures if f.metric in ("revenue", "net_income"))
+    def __init__(self, currency: str, latest: Sequence[Figure], figures: Sequence[Figure]) -> None:
+        """The `latest` period's figures decide the scale, and all the `figures` how many places are shown."""
+        size = max(abs(f.value) for f in latest if f.metric in ("revenue", "net_income"))
         if size >= 1e12:
             self._scale, self._suffix, word = 1e9, "bn", "billions"
         elif size >= 1e7:
             self._scale, self._suffix, word = 1e6, "m", "millions"
         else:
             self._scale, self._suffix, word = 1e3, "k", "thousands"
-        finer = any(f.value % self._scale for f in accounts.figures if f.metric in ("revenue", "net_income"))
+        finer = any(f.value % self._scale for f in figures if f.metric in ("revenue", "net_income"))
         self._places = 1 if finer and (size / self._scale < 2000 or self._suffix == "bn") else 0
-        self._symbol = "$" if accounts.currency == "USD" else f"{accounts.currency} "
-        self.caption = f"{accounts.currency} {word}"
+        self._symbol = "$" if currency == "USD" else f"{currency} "
+        self.caption = f"{currency} {word}"
 
     def cell(self, metric: str, value: float) -> str:
         """The bare number, for a table whose caption gives the scale."""
@@ -105,3 +108,9 @@ class Units:
 
     def money(self, value: float) -> str:
         return self.amount("", value)
+
+
+def units_of(figures: Sequence[Figure]) -> Units:
+    """For the figures that are stored with a note, which have its revenue or its net income."""
+    currency = next(figure.unit for figure in figures if figure.metric in ("revenue", "net_income"))
+    return Units(currency, figures, figures)

@@ -10,6 +10,7 @@ from perdure.equity.analysis.panel import Panel, flag_of
 from perdure.equity.checkpoints import Flag, NoteState, Remark, Research
 from perdure.equity.disclosures import Concern
 from perdure.equity.edgar.filings import ALARMS, Alarm, Filing, alarms_of
+from perdure.equity.figures.calendar import Period
 from perdure.equity.wording import capital, listed, name_of
 
 RESTATED = "Restatement"
@@ -136,6 +137,14 @@ def _with_rest(named: list[str], count: int) -> str:
     return listed(named)
 
 
+def is_stale(latest: Period, as_of: date) -> bool:
+    """Whether a report on a later period would normally be out by then."""
+    due = _DUE_AFTER_YEAR
+    if latest.quarter:
+        due = _DUE_AFTER_THIRD_QUARTER if latest.quarter == 3 else _DUE_AFTER_QUARTER
+    return (as_of - latest.end).days > due
+
+
 def cautions(panel: Panel, research: Research, as_of: date) -> Iterator[Remark]:
     """What a reader must know before trusting the figures: that they are stale, incomplete or on mixed bases."""
     latest, pending = panel.latest, research.pending
@@ -155,10 +164,8 @@ def cautions(panel: Panel, research: Research, as_of: date) -> Iterator[Remark]:
             f"This note does not draw on it, and covers {latest.label}.",
             accessions=(filing.accession,),
         )
-    due = _DUE_AFTER_YEAR
-    if latest.quarter:
-        due = _DUE_AFTER_THIRD_QUARTER if latest.quarter == 3 else _DUE_AFTER_QUARTER
-    if (age := (as_of - latest.end).days) > due:
+    if is_stale(latest, as_of):
+        age = (as_of - latest.end).days
         yield Remark(
             text=f"These figures are stale: {latest.label} ended {age:,} days before the as-of date, and a later "
             "report would normally be out. The company is late or has stopped filing, or this source is out of date."

@@ -55,7 +55,7 @@ def on_latest_basis(figure: Figure) -> float:
 class Panel:
     def __init__(self, accounts: Accounts) -> None:
         self.accounts = accounts
-        self.units = Units(accounts)
+        self.units = Units(accounts.currency, accounts.latest_figures, accounts.figures)
         self.latest = accounts.latest
         self.quarterly = self.latest.quarter is not None
         self._periods = accounts.earlier + accounts.periods

@@ -171,7 +171,7 @@ def _one_format(*chosen: bool) -> None:
 
 
 def _show_figures(figures: list["Figure"], *, csv: bool = False) -> None:
-    from perdure.equity.note.figures import figures_csv
+    from perdure.equity.note.exports import figures_csv
 
     if csv:
         return say(figures_csv(figures))

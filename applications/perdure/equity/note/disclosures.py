@@ -137,6 +137,13 @@ def _quoted_in(points: Sequence[Point]) -> set[Quote]:
     return {quote for point in points for quote in point.quotes}
 
 
+def tabled(breakdowns: Sequence[Breakdown]) -> Iterator[Breakdown]:
+    """Those that the section on segments shows: each of revenue, followed by its profits."""
+    for revenue in _chosen(breakdowns):
+        yield revenue
+        yield from [each for each in breakdowns if _are_profits_of(each, revenue)][:1]
+
+
 def _chosen(breakdowns: Sequence[Breakdown]) -> Iterator[Breakdown]:
     """For each period the finest of each kind, and those within segments only where the company has none."""
     revenues = [each for each in breakdowns if each.metric == "revenue"]

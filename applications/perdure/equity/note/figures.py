@@ -1,8 +1,6 @@
-"""Figures as a reader gets them: the note's table with its workings, bar charts, and CSV."""
+"""Figures as a reader gets them: the note's table with its workings, and bar charts."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
@@ -13,7 +11,6 @@ from perdure.equity.figures.concepts import BEFORE_DEPRECIATION, Kind
 from perdure.equity.figures.figure import Figure
 from perdure.equity.note.links import Links, table_row
 from perdure.equity.wording import capital, listed, name_of, percent
-from perdure.plugin.text import printable
 
 _RATES = {
     "revenue_yoy": "Growth on the year",
@@ -52,12 +49,6 @@ _CHART = Markup(
     '<svg viewBox="0 0 {width} {height}" role="img" aria-label="{label}" fill="currentColor">{parts}'
     '<line x1="0" x2="{width}" y1="{axis:.1f}" y2="{axis:.1f}" stroke="currentColor" stroke-width="0.5"/></svg>'
 )
-
-_COLUMNS = (
-    *("fiscal_label", "period_start", "period_end", "metric", "value", "unit"),
-    *("split_factor", "estimate", "formula", "filed", "source", "segment"),
-)
-_STARTS_FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
 class Table:
@@ -216,20 +207,3 @@ def chart_of(trend: Trend) -> Markup:
         parts.append(_TEXT.format(middle, _HEIGHT - 2, 8, "middle", year))
     label = f"{trend.title}: " + "; ".join(f"{bar.label} {bar.text}" for bar in trend.bars if bar.value is not None)
     return _CHART.format(width=_WIDTH, height=_HEIGHT, label=label, parts=Markup().join(parts), axis=axis)
-
-
-def figures_csv(figures: Iterable[Figure]) -> str:
-    """One row for each figure, safe to open in a spreadsheet."""
-    text = io.StringIO()
-    rows = ([_inert(getattr(figure, column)) for column in _COLUMNS] for figure in figures)
-    csv.writer(text, lineterminator="\n").writerows([_COLUMNS, *rows])
-    return text.getvalue()
-
-
-def _inert(value: object) -> object:
-    """Numbers stay numbers, negative or not. Text that a spreadsheet would run gets an apostrophe."""
-    if not isinstance(value, str):
-        return value
-    # Where the list separator is a semicolon, a spreadsheet would begin a new cell after one.
-    text = " ".join(printable(value).replace(";", ",").split())
-    return f"'{text}" if text.startswith(_STARTS_FORMULA) else text

@@ -30,6 +30,7 @@ from perdure.equity.note.sections import blocks_of, commentary_of, summary_of
 from perdure.equity.release.targets import withdrawal_in
 from perdure.equity.stages.analysis import POINTS_IN_NOTE
 from perdure.equity.view.model import digest_of
+from perdure.equity.view.scoring import shortfalls
 from perdure.equity.wording import capital, hedged, name_of, percent, uncapital
 
 _METHOD = (
@@ -168,6 +169,10 @@ def _draft(
         verdicts=tuple(each for each in verdicts if each.by_model),
         segments=() if research.is_notice else tuple(_part_figures(panel, research)),
         guidance=() if research.is_notice else research.disclosures.targets,
+        breakdowns=() if research.is_notice else tuple(disclosures.tabled(research.disclosures.breakdowns)),
+        grave_flags=tuple(flag.title for flag in analysis.flags if flag.weight >= GRAVE),
+        shortfalls=tuple(shortfalls(panel, research.view)) if research.view else (),
+        alerts=len(analysis.alerts),
     )
     return Draft(
         title=title,

@@ -11,6 +11,10 @@ from perdure.equity.wording import capital, hedged, name_of, percent, points
 # A fourth quarter's EPS that is the year less nine months can be this far out.
 _ESTIMATE_ERROR = 0.04
 _MOST_CITED = 3
+_GAINS = {
+    *("revenue", "net_interest_income", "premiums", "gross_profit", "operating_income", "pretax_income"),
+    *("net_income", "eps_diluted", "operating_cash_flow", "free_cash_flow"),
+}
 _VERDICTS: dict[bool | None, Literal["supported", "weakened", "untested"]] = {
     True: "supported",
     False: "weakened",
@@ -54,17 +58,32 @@ def alerts(panel: Panel, view: View) -> Iterator[tuple[bool, Remark]]:
 
 
 def against_estimates(panel: Panel, view: View) -> Iterator[Remark]:
-    """The latest period against the analyst's estimates, and after a fourth quarter the year too."""
+    for label, measure, typed, actual in _estimated(panel, view):
+        if actual:
+            said = f"{label} {_name(measure)} of {actual.text} {_gap(panel, actual, typed)}."
+            yield Remark(text=said, accessions=actual.accessions)
+        else:
+            yield Remark(text=f"There is no {label} {_name(measure)} here to set against your estimate of {typed}.")
+
+
+def shortfalls(panel: Panel, view: View) -> Iterator[str]:
+    """The names of the results that `against_estimates` finds below an estimate, where more would be better."""
+    for label, measure, typed, actual in _estimated(panel, view):
+        if actual and _metric(measure) in _GAINS:
+            expected = number_in(typed, actual.measure)
+            is_clear = not _doubt(panel, actual, expected) and _shown(panel, actual.measure, expected) != actual.text
+            if is_clear and actual.value < expected:
+                yield f"{label} {_name(measure)}"
+
+
+def _estimated(panel: Panel, view: View) -> Iterator[tuple[str, str, str, Actual | None]]:
+    """The period, measure, estimate and result of each estimate for the latest period, or a year that ends with it."""
     labels = [panel.latest.label]
     if panel.latest.quarter == 4:
         labels.append(panel.latest.label.partition(" ")[0])
     for label in labels:
         for measure, typed in view.estimates.get(label, {}).items():
-            if actual := _actual(panel, measure if label == panel.latest.label else f"{measure}_ttm"):
-                said = f"{label} {_name(measure)} of {actual.text} {_gap(panel, actual, typed)}."
-                yield Remark(text=said, accessions=actual.accessions)
-            else:
-                yield Remark(text=f"There is no {label} {_name(measure)} here to set against your estimate of {typed}.")
+            yield label, measure, typed, _actual(panel, measure if label == panel.latest.label else f"{measure}_ttm")
 
 
 def _tested(panel: Panel, test: str) -> tuple[bool | None, Remark]:
