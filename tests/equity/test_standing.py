@@ -97,3 +97,11 @@ def test_a_comparison_of_one_period_marks_only_what_differs(cover):
     assert figures["Operating cash flow"][::2] == (None, True)
     assert [each.text for each in comparison.sections["Opening"][0].old if each.is_changed] == ["(preliminary)"]
     assert compare(filed, filed).sections == {}
+
+
+def test_a_new_row_of_a_table_does_not_take_anothers_place(cover):
+    note, table = cover("QUILL", FIRST_DAY), "| Line of business | Revenue in millions |\n|--|--|\n"
+    old = note.model_copy(update={"markdown": f"{table}| Arms | 1 |"})
+    new = note.model_copy(update={"markdown": f"{table}| Legs | 5 |\n| Arms | 2 |", "known_at": NEW_FILING_DAY})
+    legs, arms = compare(old, new).sections["Opening"]
+    assert (legs.old, [each.text for each in (*arms.old, *arms.new) if each.is_changed]) == ([], ["1", "2"])

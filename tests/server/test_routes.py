@@ -76,7 +76,9 @@ class Site:
             "weight": 1,
         }
         with self.database.write() as connection:
-            notes.save(connection, notes.Note(**note, **words, known_at=date(2025, 1, 1), data={"state": {}}))
+            notes.save(
+                connection, notes.Note(**note, **words, known_at=date(2025, 1, 1), data={"summary": {"name": "A"}})
+            )
             self.tokens = {
                 (team, role): tokens.create(connection, tokens.Grant(team=team, name=role, role=role))
                 for team in ("red", "blue")
@@ -189,8 +191,8 @@ async def test_no_page_is_shown_without_a_token_and_none_lets_text_become_markup
     escaped = 0
     for path in site.requests("GET"):
         assert (await site.send("GET", path)).status_code in (401, 303), path
-        if path.endswith("/markdown"):  # A note's own text, which is sent as a file and never shown.
-            continue
+        if "attachment" in (await site.send("GET", path, ("red", "read"))).headers.get("content-disposition", ""):
+            continue  # A file is saved, and never shown.
         if not path.startswith("/v1"):
             text = (await site.send("GET", path, ("red", "operate"))).text
             assert "<script>" not in text, path

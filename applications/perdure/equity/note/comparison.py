@@ -131,18 +131,27 @@ def _rows(table: Any) -> list[str]:
 
 
 def _passages(old: list[str], new: list[str]) -> Iterator[Passage]:
-    """Each new passage beside the old one that is most like it, and then the old ones that are left."""
-    unmatched = [text for text in old if text not in new]
-    for text in (each for each in new if each not in old):
-        likeness = {each: _matcher(each, text).ratio() for each in unmatched}
-        nearest = max(likeness, key=likeness.__getitem__, default=None)
-        if nearest is None or likeness[nearest] < _LEAST_LIKENESS:
-            yield Passage(old=[], new=[Words(text=text, is_changed=True)])
+    """Each new passage, beside the old one that it replaces if there is one, and then the old ones that are left."""
+    gone, added = [text for text in old if text not in new], [text for text in new if text not in old]
+    replaced = _pairs(gone, added)
+    for text in added:
+        if text in replaced:
+            yield _word_by_word(replaced[text], text)
         else:
-            unmatched.remove(nearest)
-            yield _word_by_word(nearest, text)
-    for text in unmatched:
-        yield Passage(old=[Words(text=text, is_changed=True)], new=[])
+            yield Passage(old=[], new=[Words(text=text, is_changed=True)])
+    for text in gone:
+        if text not in replaced.values():
+            yield Passage(old=[Words(text=text, is_changed=True)], new=[])
+
+
+def _pairs(gone: list[str], added: list[str]) -> dict[str, str]:
+    """By new passage, the old one. The most alike are paired first, since all the rows of a table are fairly alike."""
+    pairs: dict[str, str] = {}
+    likenesses = [(_matcher(old, new).ratio(), old, new) for old in gone for new in added]
+    for likeness, old, new in sorted(likenesses, reverse=True):
+        if likeness >= _LEAST_LIKENESS and new not in pairs and old not in pairs.values():
+            pairs[new] = old
+    return pairs
 
 
 def _matcher(old: str, new: str) -> SequenceMatcher[str]:
