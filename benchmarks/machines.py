@@ -84,7 +84,7 @@ class Cluster:
 
     def _running(self, **whose: str) -> int:
         with self._services.database.read() as connection:
-            return runs.count_running(connection, **whose)
+            return runs.count(connection, "running", **whose)
 
 
 def measure() -> dict[str, float]:

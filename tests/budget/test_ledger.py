@@ -79,7 +79,7 @@ def test_no_order_of_events_lets_the_provider_bill_over_a_cap(database, operatio
                 for _ in range(2):
                     reservations.close(connection, held, state, Cost(micros=cost), None)
                 billed[held.id] = held.claim.payer.persona, cost
-        spent = reports.cap_usage(connection, "default", "team", "default", Budget())[0].used
+        spent = reports.counted_today(connection, "default", "team", "default")
         assert spent * 1_000_000 == sum(micros for _, micros in billed.values()) <= team_cap
         connection.rollback()
 

@@ -100,9 +100,16 @@ def test_every_table_declares_its_owners_and_its_personal_text():
         assert held.emptied is None or set(held.emptied) == set(held.text)
         if held.run and not held.erased_by:
             free_text = {column.name for column in table.c if isinstance(column.type, JSON | Packed | Text)}
-            assert free_text - {"stages", "delegates", "caps", "target", "callers", "personas", "shared"} == set(
-                held.text
-            )
+            assert free_text - {
+                "stages",
+                "delegates",
+                "caps",
+                "paused_by",
+                "target",
+                "callers",
+                "personas",
+                "shared",
+            } == set(held.text)
 
 
 def test_the_text_is_in_no_byte_of_the_home_and_no_row_whichever_table_held_it(services, memory):

@@ -11,7 +11,11 @@ PACKED = ("SELECT request FROM steps", "SELECT result FROM steps", "SELECT value
 
 def unpacked(execute):
     """All the compressed JSON of a store, as text. `execute` runs a query."""
-    values = (value for query in (*PACKED, "SELECT value FROM prefixes") for (value,) in execute(query))
+    values = (
+        value
+        for query in (*PACKED, "SELECT value FROM prefixes", "SELECT prompt FROM failed_prompts")
+        for (value,) in execute(query)
+    )
     return "\n".join(json.dumps(json.loads(zlib.decompress(each)), ensure_ascii=False) for each in values)
 
 

@@ -1,6 +1,7 @@
 """Drives runs in this process, and shows their progress."""
 
 import asyncio
+import getpass
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -78,3 +79,11 @@ def go_on(services: Services, run: Run) -> list[Result]:
     return results_of(
         services, [run.model_copy(update={"status": "running", "cause": None, "reason": None, "queue": SHARED_QUEUE})]
     )
+
+
+def account_name() -> str:
+    """Who is running the command, for the record of a decision."""
+    try:
+        return f"{getpass.getuser()} (command line)"
+    except (KeyError, OSError):  # A container may run under an id that has no account.
+        return "the command line"

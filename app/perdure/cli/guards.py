@@ -36,14 +36,26 @@ def show(
     def render() -> None:
         if report.halted:
             say("Paid calls are HALTED. `perdure halt --lift` lets them go on.")
-        caps = (_cap_row(each) for each in report.caps if each.used or each.holder == "team")
-        table(["Of", "Cap", "Window", ">Used", ">Limit", ""], caps, empty="")
+        pausing = {(each.holder, each.name, each.cap) for each in report.pausing}
+        others = (each for each in report.caps if (each.holder, each.name, each.cap) not in pausing)
+        caps = [_cap_row(each, f"Runs paused: {each.paused_runs}") for each in report.pausing]
+        caps += [
+            _cap_row(each, "80% or more is used" * each.warning)
+            for each in others
+            if each.used or each.holder == "team"
+        ]
+        table(["Of", "Cap", "Window", ">Spent", ">Reserved", ">Unconfirmed", ">Limit", ""], caps, empty="")
         say("")
         rows = (
-            (name, each.model_calls, f"{each.tokens:,}", show_dollars(each.usd), show_dollars(each.unconfirmed_usd))
+            (
+                name,
+                each.model_calls,
+                f"{each.tokens:,}",
+                *map(show_dollars, (each.spent_usd, each.reserved_usd, each.unconfirmed_usd)),
+            )
             for name, each in report.spend.items()
         )
-        headings = [by.capitalize(), ">Calls", ">Tokens", ">Counted", ">Of which unconfirmed"]
+        headings = [by.capitalize(), ">Calls", ">Tokens", ">Spent", ">Reserved", ">Unconfirmed"]
         table(headings, rows, empty="Nothing has been spent this month.")
 
     emit(report, render)
@@ -150,12 +162,14 @@ def reject(approval: str, comment: Comment = None) -> None:
 
 
 def _decide(approval_id: str, comment: str | None, *, approve: bool) -> None:
-    from perdure.cli.foreground import go_on
+    from perdure.cli.foreground import account_name, go_on
     from perdure.store import approvals, runs
 
     with opened() as services:
         with services.database.write() as connection:
-            decided = approvals.decide(connection, approval_id, approve=approve, comment=comment, team=None)
+            decided = approvals.decide(
+                connection, approval_id, approve=approve, comment=comment, team=None, by=account_name()
+            )
             run = runs.get(connection, decided.run_id)
         tell(f"`{decided.action}` is {decided.state}.")
         results = go_on(services, run)
@@ -165,11 +179,11 @@ def _decide(approval_id: str, comment: str | None, *, approve: bool) -> None:
             tell(result.reason)
 
 
-def _cap_row(cap: "CapUsage") -> tuple[str, ...]:
+def _cap_row(cap: "CapUsage", remark: str) -> tuple[str, ...]:
     from perdure.core.money import show_dollars
 
-    used, limit = (
+    amounts = (
         "unlimited" if amount is None else show_dollars(amount) if cap.cap.startswith("usd") else f"{amount:,.0f}"
-        for amount in (cap.used, cap.limit)
+        for amount in (cap.spent, cap.reserved, cap.unconfirmed, cap.limit)
     )
-    return f"{cap.holder} {cap.name}", cap.cap, cap.window, used, limit, "80% or more is used" * cap.warning
+    return f"{cap.holder} {cap.name}", cap.cap, cap.window, *amounts, remark

@@ -152,11 +152,11 @@ def signal(run_id: RunId, text: str) -> None:
 @runs_app.command()
 def answer(run_id: RunId, text: str) -> None:
     """Answer a run's question, and let it go on."""
-    from perdure.cli.foreground import go_on
+    from perdure.cli.foreground import account_name, go_on
     from perdure.control import steering
 
     with opened() as services:
-        conclude(go_on(services, steering.answer(services, run_id, text)))
+        conclude(go_on(services, steering.answer(services, run_id, text, by=account_name())))
 
 
 @runs_app.command()

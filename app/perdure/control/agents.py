@@ -17,6 +17,7 @@ from perdure.core.cloudevents import Event
 from perdure.core.errors import InputError
 from perdure.core.model import Frozen
 from perdure.core.money import Dollars
+from perdure.core.names import MAIN_BRANCH
 from perdure.delivery import outbox
 from perdure.engine.services import Services
 from perdure.store import runs, teams, workers
@@ -39,6 +40,9 @@ class AgentStatus(Frozen):
     next_wakeup: datetime | None
     running: int
     waiting: int
+    # Its runs that have failed, and have been neither resumed nor cancelled.
+    failed: int
+    # All that counts against its cap for the day, reservations included.
     usd_today: Dollars
 
     @property
@@ -96,12 +100,16 @@ def agent_report(services: Services, team: str, name: str) -> AgentReport:
         )
 
 
-def trigger(services: Services, team: str, name: str, subjects: Sequence[str]) -> int:
+def trigger(
+    services: Services, team: str, name: str, subjects: Sequence[str], idempotency_key: str | None = None
+) -> int:
     """Wake the agent now, on these subjects or else on all of its own. Returns how many wake-ups that made."""
     with services.database.write() as connection:
         teams.lock(connection, team)
         stored = registry.get(connection, team, name)
-        return wake_subjects(connection, stored, "manual", now(), _subjects(stored, subjects))
+        return wake_subjects(
+            connection, stored, "manual", now(), _subjects(stored, subjects), idempotency_key=idempotency_key
+        )
 
 
 def backfill(services: Services, team: str, name: str, first: date, last: date) -> int:
@@ -157,7 +165,8 @@ def _status(connection: Connection, stored: StoredAgent) -> AgentStatus:
         incidents=tuple(dict.fromkeys(each.kind for each in incidents.of_agent(connection, team, name))),
         last_wakeup=stored.woken_at,
         next_wakeup=min(filter(None, coming), default=None),
-        running=len(runs.listing(connection, team=team, agent=name, statuses=["running"])),
+        running=runs.count(connection, "running", team=team, agent=name),
+        failed=runs.count(connection, "failed", team=team, agent=name, branch=MAIN_BRANCH),
         waiting=wakeups.count(connection, team, name, "pending", "screening"),
-        usd_today=reports.cap_usage(connection, team, "agent", name, stored.agent.budget)[0].used,
+        usd_today=reports.counted_today(connection, team, "agent", name),
     )

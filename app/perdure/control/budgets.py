@@ -1,6 +1,7 @@
 """Shows and changes caps."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 from pydantic import ValidationError
@@ -8,11 +9,12 @@ from sqlalchemy import Connection
 
 from perdure.agents import registry
 from perdure.budget import operator_caps, reports, reservations
+from perdure.budget.accounts import run_account
 from perdure.budget.caps import RUN_DEFAULTS, Budget
 from perdure.budget.halts import is_halted
-from perdure.budget.reports import CapUsage, Grouping, Spend
+from perdure.budget.reports import CapReader, CapUsage, Grouping, Spend
 from perdure.core.clock import today
-from perdure.core.errors import InputError
+from perdure.core.errors import InputError, ReachedCap
 from perdure.core.model import Frozen
 from perdure.core.money import to_dollars
 from perdure.core.names import DEFAULT_TEAM
@@ -22,10 +24,22 @@ from perdure.engine.services import Services
 from perdure.personas import versions
 from perdure.store import runs, teams
 
+MOST_PAUSING = 20
+
+
+class PausingCap(CapUsage):
+    """A cap that runs are paused for."""
+
+    paused_runs: int
+    latest_run: str
+
 
 class BudgetReport(Frozen):
     team: str
     halted: bool
+    # The MOST_PAUSING that hold the most runs, and how many runs all such caps hold.
+    pausing: list[PausingCap]
+    paused_runs: int
     caps: list[CapUsage]
     by: str | None
     # This month's.
@@ -35,17 +49,42 @@ class BudgetReport(Frozen):
 def budget_report(services: Services, team: str, by: Grouping | None) -> BudgetReport:
     """With no `by`, only the caps."""
     with services.database.read() as connection:
-        caps = reports.cap_usage(
-            connection, team, "team", team, Budget.model_validate(teams.get(connection, team).caps)
-        )
+        reader = CapReader(connection, team)
+        caps = reader.of("team", team, Budget.model_validate(teams.get(connection, team).caps))
         for name in versions.names(connection, team):
-            caps += reports.cap_usage(connection, team, "persona", name, versions.budget_of(connection, team, name))
+            caps += reader.of("persona", name, versions.budget_of(connection, team, name))
         for each in registry.listing(connection, team):
-            caps += reports.cap_usage(
-                connection, team, "agent", each.name, operator_caps.of_agent(connection, team, each.name)
-            )
-        spend = reports.spend_by(connection, team, by, since=today().replace(day=1)) if by else {}
-        return BudgetReport(team=team, halted=is_halted(connection, team), caps=caps, by=by, spend=spend)
+            caps += reader.of("agent", each.name, operator_caps.of_agent(connection, team, each.name))
+        paused = runs.paused_by_caps(connection, team)
+        return BudgetReport(
+            team=team,
+            halted=is_halted(connection, team),
+            pausing=list(_pausing(connection, reader, caps, paused)),
+            paused_runs=len(paused),
+            caps=caps,
+            by=by,
+            spend=reports.spend_by(connection, team, by, since=today().replace(day=1)) if by else {},
+        )
+
+
+def _pausing(
+    connection: Connection, reader: CapReader, caps: list[CapUsage], paused: list[tuple[str, ReachedCap]]
+) -> Iterator[PausingCap]:
+    held = defaultdict[tuple[str, str, str], list[tuple[str, ReachedCap]]](list)
+    for run_id, cap in paused:
+        held[cap.holder, cap.name, cap.cap].append((run_id, cap))
+    for own in sorted(held.values(), key=len, reverse=True)[:MOST_PAUSING]:
+        run_id, cap = own[0]
+        if cap.holder == "run":
+            run = runs.get(connection, run_id)
+            budget = Budget.model_validate({cap.cap: cap.limit} | run.caps)
+            usage = reader.of_run(run_account(run_id), budget, run.seconds)
+        else:
+            usage = [each for each in caps if (each.holder, each.name) == (cap.holder, cap.name)]
+            # A persona that is borrowed from the default team may be missing from the list.
+            usage = usage or reader.of(cap.holder, cap.name, Budget.model_validate({cap.cap: cap.limit}))
+        found = next(each for each in usage if each.cap == cap.cap)
+        yield PausingCap(**dict(found), paused_runs=len(own), latest_run=run_id)
 
 
 def set_caps(

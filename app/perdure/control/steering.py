@@ -1,5 +1,6 @@
 """Resumes, cancels, signals and forks runs. All of it happens in the store, and needs no server."""
 
+import re
 from collections.abc import Sequence
 
 from sqlalchemy import Connection
@@ -8,6 +9,7 @@ from perdure.agents.completion import follow_up
 from perdure.agents.firing import fire_timers
 from perdure.core.clock import now
 from perdure.core.errors import InputError, NotFoundError
+from perdure.core.keys import digest
 from perdure.core.text import storable, suggest
 from perdure.engine import maintenance, state
 from perdure.engine.loop import has_last_word
@@ -16,7 +18,7 @@ from perdure.engine.starting import check_text
 from perdure.engine.thread_turns import end_turn
 from perdure.memory.tombstones import run_was_erased
 from perdure.personas import versions
-from perdure.store import approvals, attachments, checkpoints, run_events, runs, signals, teams, workers
+from perdure.store import approvals, attachments, checkpoints, request_keys, run_events, runs, signals, teams, workers
 from perdure.store.runs import UNFINISHED, Run, pruned_at
 
 
@@ -65,25 +67,31 @@ def cancel(services: Services, run_id: str, team: str | None = None, *, reason: 
         return runs.get(connection, run.id)
 
 
-def signal(services: Services, run_id: str, text: str, team: str | None = None) -> Run:
+def signal(services: Services, run_id: str, text: str, team: str | None = None, *, key: str | None = None) -> Run:
+    """A run is sent the same text once for each `key`."""
     check_text(text)
     with services.database.write() as connection:
         teams.lock(connection, runs.find(connection, run_id, team).team)
         run = runs.find(connection, run_id, team)
+        asked = digest("signal", run.id, key, text)
+        if key and request_keys.find(connection, asked):
+            return run
         if run.status not in UNFINISHED:
             raise InputError(f"Run {run.id} has ended as {run.status}. Start another run, in the same thread.")
         if has_last_word(connection, run):
             raise InputError(f"Run {run.id} has already given its answer. Start another run, in the same thread.")
         signals.send(connection, run.id, storable(text))
+        if key:
+            request_keys.keep(connection, asked, run.id, asked)
     return run
 
 
-def answer(services: Services, run_id: str, text: str, team: str | None = None) -> Run:
+def answer(services: Services, run_id: str, text: str, team: str | None = None, *, by: str | None = None) -> Run:
     """Answer the run's question. It goes on when a worker next takes it up."""
     check_text(text)
     with services.database.write() as connection:
         run = runs.find(connection, run_id, team)
-        approvals.answer(connection, run.id, storable(text))
+        approvals.answer(connection, run.id, storable(text), by)
         return runs.get(connection, run.id)
 
 
@@ -102,8 +110,8 @@ def forked(services: Services, original: Run, from_stage: str, personas: Sequenc
     delegates = list(original.delegates)
     for choice in personas:
         name, _, version = choice.partition("@")
-        if version and not version.removeprefix("v").isdecimal():
-            raise InputError(f"{choice!r} is not a persona version. Write `name` or `name@2`.")
+        if version and not re.fullmatch(r"v?[0-9]{1,100}", version):
+            raise InputError(f"{choice[:80]!r} is not a persona version. Write `name` or `name@2`.")
         with services.database.read() as connection:
             found = versions.get(connection, original.team, name, int(version.removeprefix("v")) if version else None)
         chosen = {"persona": name, "version": found.version}
@@ -120,12 +128,21 @@ def forked(services: Services, original: Run, from_stage: str, personas: Sequenc
     return fork.model_copy(update={"branch": fork.id})
 
 
-def start_fork(services: Services, fork: Run, from_stage: str, queue: str) -> Run:
-    """Store the fork with its original's checkpoints for the stages before `from_stage`, and the state it found."""
+def start_fork(services: Services, fork: Run, from_stage: str, queue: str, *, key: str | None = None) -> Run:
+    """Store the fork with its original's checkpoints for the stages before `from_stage`, and the state it found.
+
+    If the same fork has been stored with this `key`, that one is returned.
+    """
     assert fork.forked_from is not None
     names = [stage.name for stage in fork.stages]
     with services.database.write() as connection:
+        teams.lock(connection, fork.team)
+        asked = digest("fork", fork.forked_from, key, from_stage, fork.personas)
+        if key and (given := request_keys.find(connection, asked)):
+            return runs.get(connection, given.run_id)
         stored = runs.create(connection, fork.model_copy(update={"queue": queue}))
+        if key:
+            request_keys.keep(connection, asked, stored.id, asked)
         checkpoints.copy(connection, fork.forked_from, fork.id, [*names[: names.index(from_stage)], state.SNAPSHOT])
         attachments.copy(connection, fork.forked_from, fork.id)
         _refuse_if_pruned(connection, fork.forked_from)  # After the copy, which a pruning may have come before.

@@ -6,15 +6,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from perdure.agents import events, registry, rounds
+from perdure.agents import events, registry, rounds, wakeups
 from perdure.agents.events import Receipt, Received
+from perdure.agents.wakeups import Wakeup
 from perdure.control import agents
 from perdure.control.agents import AgentReport, AgentStatus
 from perdure.core.clock import today
 from perdure.core.cloudevents import Event
 from perdure.core.errors import InputError
 from perdure.core.model import Frozen, Lines
-from perdure.operations.base import Operations, operation
+from perdure.operations.base import PAGE, Count, IdempotencyKey, Operations, Search, operation
 
 
 class Digest(Frozen):
@@ -33,10 +34,23 @@ class AgentOperations(Operations):
         """With their last and next wake-ups."""
         return agents.statuses(self._services, self._team)
 
+    def names(self) -> builtins.list[str]:
+        with self._database.read() as connection:
+            return [each.name for each in registry.listing(connection, self._team)]
+
     @operation("GET", "/agents/{name}")
     def show(self, name: str) -> AgentReport:
         """With its latest wake-ups, and what it could not deliver."""
         return agents.agent_report(self._services, self._team, name)
+
+    @operation("GET", "/agents/{name}/wakeups")
+    def wakeups(
+        self, name: str, *, search: Search = "", offset: Count = 0, limit: Count = PAGE
+    ) -> builtins.list[Wakeup]:
+        """Newest first. `search` looks in each one's subject, cause, state and run."""
+        with self._database.read() as connection:
+            registry.get(connection, self._team, name)
+            return wakeups.listing(connection, team=self._team, agent=name, search=search, offset=offset, limit=limit)
 
     @operation("GET", "/digests")
     def digests(self) -> builtins.list[Digest]:
@@ -62,10 +76,10 @@ class AgentOperations(Operations):
         with self._database.write() as connection:
             registry.set_paused(connection, self._team, name, paused=False)
 
-    @operation("POST", "/agents/{name}/trigger", status=202)
-    def trigger(self, name: str, subjects: Lines = ()) -> Woken:
-        """Wake it now, on these subjects or else on all of its own."""
-        return Woken(wakeups=agents.trigger(self._services, self._team, name, subjects))
+    @operation("POST", "/agents/{name}/trigger", status=202, headers=("idempotency_key",))
+    def trigger(self, name: str, subjects: Lines = (), *, idempotency_key: IdempotencyKey | None = None) -> Woken:
+        """Wake it now, on these subjects or else on all of its own. The same `Idempotency-Key` wakes it once."""
+        return Woken(wakeups=agents.trigger(self._services, self._team, name, subjects, idempotency_key))
 
     @operation("POST", "/agents/{name}/backfill", status=202)
     def backfill(self, name: str, first: date, last: date) -> Woken:

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache, wraps
-from typing import Any, Literal, TypeVar, cast, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, cast, get_type_hints
+
+from pydantic import Field
 
 from perdure.core.errors import ForbiddenError
 from perdure.engine.services import Services
@@ -14,6 +17,12 @@ from perdure.store.workers import UNCLAIMED
 F = TypeVar("F", bound=Callable[..., Any])
 
 PAGE = 50
+
+Count = Annotated[int, Field(ge=0, le=10**9)]
+Search = Annotated[str, Field(max_length=200)]
+IdempotencyKey = Annotated[str, Field(min_length=1, max_length=255)]
+# A zone can take a time at either end of the calendar past that end.
+Moment = Annotated[datetime, Field(gt=datetime(2, 1, 1, tzinfo=UTC), lt=datetime(9999, 1, 1, tzinfo=UTC))]
 
 
 @dataclass(frozen=True)

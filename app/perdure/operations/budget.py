@@ -1,13 +1,16 @@
 """Shows and changes caps. What bounds the whole team is an admin's to loosen."""
 
-from perdure.budget import halts
+from datetime import date
+
+from perdure.budget import halts, reports
 from perdure.budget.caps import Budget
-from perdure.budget.reports import Grouping
+from perdure.budget.reports import Grouping, Spend
 from perdure.control import budgets
 from perdure.control.budgets import BudgetReport
+from perdure.core.clock import today
 from perdure.core.model import Frozen
 from perdure.core.money import Dollars
-from perdure.operations.base import Operations, operation
+from perdure.operations.base import Count, Operations, Search, operation
 
 
 class Released(Frozen):
@@ -19,6 +22,22 @@ class BudgetOperations(Operations):
     def show(self, by: Grouping | None = "persona") -> BudgetReport:
         """Each cap with what is used of it, and this month's spend."""
         return budgets.budget_report(self._services, self._team, by)
+
+    @operation("GET", "/budget/spend")
+    def spend(
+        self,
+        by: Grouping = "persona",
+        since: date | None = None,
+        until: date | None = None,
+        *,
+        search: Search = "",
+        offset: Count = 0,
+        limit: Count | None = None,
+    ) -> dict[str, Spend]:
+        """From `since` through `until`, by default this month so far. The dearest come first, and days in order."""
+        period = since or today().replace(day=1), until or today()
+        with self._database.read() as connection:
+            return reports.spend_by(connection, self._team, by, *period, search=search, offset=offset, limit=limit)
 
     @operation("POST", "/budget/set")
     def set(

@@ -10,9 +10,10 @@ from sqlalchemy import Connection
 from perdure.budget import reports
 from perdure.control import steering
 from perdure.core.clock import now
-from perdure.core.errors import InputError
+from perdure.core.errors import InputError, NotFoundError
 from perdure.core.keys import digest
 from perdure.core.names import DEFAULT_TEAM, MAIN_BRANCH
+from perdure.core.text import suggest
 from perdure.engine import pipelines, starting
 from perdure.engine.following import RunEvent
 from perdure.engine.results import Result
@@ -44,6 +45,12 @@ def personas_for(caller: Caller) -> list[str]:
         names = {*versions.names(connection, caller.grant.team), *versions.names(connection, DEFAULT_TEAM)}
     names -= pipelines.built_in_personas().keys()
     return sorted(names.intersection(caller.grant.personas or names))
+
+
+def check_persona(caller: Caller, name: str) -> None:
+    """Raises NotFoundError unless the caller can talk to it."""
+    if name not in (known := personas_for(caller)):
+        raise NotFoundError(f"There is no persona {name[:80]!r} to talk to. {suggest(name, known)}")
 
 
 def send(
@@ -83,7 +90,7 @@ def send(
         run, after = _asking(connection, team, user, persona, thread, before, said), 0
         if run:
             after = run_events.heads(connection, [run.id])[run.id].number
-            approvals.answer(connection, run.id, text)
+            approvals.answer(connection, run.id, text, caller.grant.name)
         else:
             check_room(connection, team, user, thread)
             history = [] if thread else [one for each in said[:-1] for one in _earlier(each)]

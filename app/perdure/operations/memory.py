@@ -49,7 +49,7 @@ class MemoryOperations(Operations):
         history: bool = False,
     ) -> list[Recollection]:
         """The best matches among the team's memories, and the private ones of the user or the persona named."""
-        scope = self._scope(user, agent, subject, Overview if agent and subject is None else Scope)
+        scope = self._overview(user, agent) if subject is None else self._scope(user, agent, subject)
         hits = self._memory.search(scope, query, filter=Filter(history=history), top_k=top_k)
         return [Recollection(score=hit.score, parts=hit.parts, record=hit.record) for hit in hits]
 
@@ -98,8 +98,21 @@ class MemoryOperations(Operations):
         ids: tuple[str, ...] = (),
     ) -> Receipt:
         """Erase what meets every condition for good, with all that was made from it."""
-        fields = {"team": self._team, "user": user, "agent": agent, "subject": subject, "ticker": ticker, "ids": ids}
-        return self._erase(checked(Target, fields, "What to forget"))
+        return self._erase(self._target(user=user, agent=agent, subject=subject, ticker=ticker, ids=ids))
+
+    @operation("POST", "/memory/forget/preview")
+    def preview(
+        self,
+        *,
+        user: str | None = None,
+        agent: str | None = None,
+        subject: str | None = None,
+        ticker: str | None = None,
+        ids: tuple[str, ...] = (),
+    ) -> Counts:
+        """How much `forget` would erase. It changes nothing."""
+        target = self._target(user=user, agent=agent, subject=subject, ticker=ticker, ids=ids)
+        return forgetting.preview(self._services, target)
 
     @operation("GET", "/memory/receipts")
     def receipts(self) -> list[Receipt]:
@@ -122,18 +135,20 @@ class MemoryOperations(Operations):
         """Let a quarantined memory be recalled, as quoted data."""
         return corrections.release(self._memory, self._scope(user), key)
 
-    @operation("POST", "/memory/{key}/correct", query=("user",))
-    def correct(self, key: str, text: str, user: str | None = None) -> Record:
+    @operation("GET", "/memory/{key}")
+    def show(self, key: str, user: str | None = None, *, agent: str | None = None) -> Record:
+        """One memory. A private one needs its `user`, or the persona that keeps it as `agent`."""
+        return corrections.find(self._memory, self._overview(user, agent), key)
+
+    @operation("POST", "/memory/{key}/correct", query=("user", "agent"))
+    def correct(self, key: str, text: str, user: str | None = None, *, agent: str | None = None) -> Record:
         """Replace a memory with your own words, which no model can replace in turn."""
-        return corrections.correct(self._memory, self._scope(user), key, text)
+        return corrections.correct(self._memory, self._overview(user, agent), key, text)
 
-    @operation("POST", "/memory/{key}/forget", query=("user",))
-    def forget_one(self, key: str, user: str | None = None) -> Receipt:
+    @operation("POST", "/memory/{key}/forget", query=("user", "agent"))
+    def forget_one(self, key: str, user: str | None = None, *, agent: str | None = None) -> Receipt:
         """Erase one memory for good, with all that was made from it."""
-        return self._erase(self._target(key, user))
-
-    def preview_forgetting(self, key: str, user: str | None = None) -> Counts:
-        return forgetting.preview(self._services, self._target(key, user))
+        return self.forget(user=user or None, agent=agent, ids=(self.show(key, user, agent=agent).key,))
 
     @property
     def _memory(self) -> Memory:
@@ -145,9 +160,11 @@ class MemoryOperations(Operations):
         fields = {"team_id": self._team, "user_id": user or None, "agent_id": agent, "subject_id": subject}
         return checked(kind, fields, "The user, agent or subject")
 
-    def _target(self, key: str, user: str | None) -> Target:
-        record = corrections.find(self._memory, self._scope(user), key)
-        return Target(team=self._team, user=user or None, ids=(record.key,))
+    def _overview(self, user: str | None, agent: str | None) -> Scope:
+        return self._scope(user, agent, None, Overview if agent else Scope)
+
+    def _target(self, **conditions: object) -> Target:
+        return checked(Target, {"team": self._team, **conditions}, "What to forget")
 
     def _erase(self, target: Target) -> Receipt:
         return (forgetting.forget if self._caller.erases else forgetting.request)(self._services, target)

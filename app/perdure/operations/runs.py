@@ -2,7 +2,6 @@
 
 import builtins
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Base64Bytes, Field
@@ -11,14 +10,17 @@ from sqlalchemy import Connection
 from perdure.agents import registry
 from perdure.budget.caps import Budget
 from perdure.control import steering
+from perdure.control.timeline import Timeline, timeline_of
 from perdure.core.errors import BusyError, ConflictError, ForbiddenError, NotFoundError
 from perdure.core.keys import digest
 from perdure.core.model import Frozen, Lines
 from perdure.engine import pipelines, starting
 from perdure.engine.following import withholds_text
-from perdure.engine.results import Result, RunReport, report_of, results_of, summaries_of
+from perdure.engine.recall import recalled_by
+from perdure.engine.results import Result, RunReport, StepReport, report_of, results_of, step_of, summaries_of
 from perdure.llm.attachments import Attachment, attachments_of
-from perdure.operations.base import PAGE, Caller, Operations, operation
+from perdure.memory.record import Record
+from perdure.operations.base import PAGE, Caller, Count, IdempotencyKey, Moment, Operations, Search, operation
 from perdure.store import approvals, request_keys, runs, teams
 from perdure.store.approvals import Approval
 from perdure.store.request_keys import Given
@@ -29,8 +31,6 @@ R = TypeVar("R", bound=Result)
 
 MOST_RUNNING = 2000
 MOST_IN_LINE = 100
-
-IdempotencyKey = Annotated[str, Field(min_length=1, max_length=255)]
 
 
 class Forked(Frozen):
@@ -86,34 +86,63 @@ class RunOperations(Operations):
         self,
         status: Status | None = None,
         agent: str | None = None,
-        before: datetime | None = None,
+        before: Moment | None = None,
         user: str | None = None,
         thread: str | None = None,
+        *,
+        search: Search = "",
+        offset: Count = 0,
+        limit: Annotated[int, Field(ge=1, le=1000)] = PAGE,
     ) -> builtins.list[Result]:
-        """Fifty at a time, newest first. For the next fifty, give the last one's `created_at` as `before`."""
-        equal = {"status": status, "agent": agent, "user": self._caller.user(user), "thread": thread}
+        """Newest first. For the next page, give the last one's `created_at` as `before`, or give an `offset`.
+
+        `search` looks in each run's id, pipeline, subject, agent, user, thread, input and reason.
+        """
+        if search:
+            self._caller.refuse_user("search runs")  # It would give away the reasons for failures.
+        equal: dict[str, Any] = {"status": status, "agent": agent, "user": self._caller.user(user), "thread": thread}
         with self._database.read() as connection:
-            found = runs.listing(connection, team=self._team, before=before, limit=PAGE, **equal)  # type: ignore[arg-type]
+            found = runs.listing(
+                connection, team=self._team, before=before, search=search, offset=offset, limit=limit, **equal
+            )
         return [shown_to(self._caller, each) for each in summaries_of(self._services, found)]
 
     @operation("GET", "/runs/{run_id}", for_users=True)
-    def show(self, run_id: str) -> RunReport:
-        """The run with its steps. A user's token is shown no prompt, since that holds the team's instructions."""
+    def show(self, run_id: str, *, steps: bool = True) -> RunReport:
+        """The run, with its steps unless `steps` is false.
+
+        A user's token is shown no prompt, since that holds the team's instructions.
+        """
         run = self.find(run_id)
-        report = report_of(self._services, run.id)
+        report = report_of(self._services, run.id, with_steps=steps)
         if self._caller.grant.user is None:
             return report
         replies = not withholds_text(self._services, run)
-        steps = [
+        public = [
             step.model_copy(update={"prompt": None, "attempts": [], "reply": _public(step.reply) if replies else None})
             for step in report.steps
         ]
         hidden = {
-            "steps": steps,
+            "steps": public,
             "stages": (),
             "approvals": [each for each in report.approvals if each.kind == "question"],
         }
         return shown_to(self._caller, report.model_copy(update=hidden))
+
+    @operation("GET", "/runs/{run_id}/timeline")
+    def timeline(self, run_id: str) -> Timeline:
+        """Its stages, steps, delegates and waits, each with its time and cost."""
+        return timeline_of(self._services, self.find(run_id).id)
+
+    @operation("GET", "/runs/{run_id}/step")
+    def step(self, run_id: str, label: str) -> StepReport:
+        """One step with its prompt and its attempts. `label` is its `key` in the timeline."""
+        return step_of(self._services, self.find(run_id).id, label)
+
+    @operation("GET", "/runs/{run_id}/recalled")
+    def recalled(self, run_id: str) -> builtins.list[Record]:
+        """The memories that it was shown, but for any that have been erased since."""
+        return recalled_by(self._services, self.find(run_id))
 
     @operation("POST", "/runs/{run_id}/resume", status=204)
     def resume(self, run_id: str) -> None:
@@ -123,23 +152,28 @@ class RunOperations(Operations):
     @operation("POST", "/runs/{run_id}/answer", status=204, for_users=True)
     def answer(self, run_id: str, text: str) -> None:
         """Answer the run's question, and let it go on."""
-        steering.answer(self._services, self._own(run_id).id, text)
+        steering.answer(self._services, self._own(run_id).id, text, by=self._caller.grant.name)
 
-    @operation("POST", "/runs/{run_id}/signal", status=204, for_users=True)
-    def signal(self, run_id: str, text: str) -> None:
+    @operation("POST", "/runs/{run_id}/signal", status=204, for_users=True, headers=("idempotency_key",))
+    def signal(self, run_id: str, text: str, *, idempotency_key: IdempotencyKey | None = None) -> None:
         """Send a message that the run's model reads at its next turn."""
-        steering.signal(self._services, self._own(run_id).id, text)
+        steering.signal(self._services, self._own(run_id).id, text, key=idempotency_key)
 
     @operation("POST", "/runs/{run_id}/cancel", status=204, for_users=True)
     def cancel(self, run_id: str) -> None:
         """End the run. A call in flight finishes, and no other begins."""
         steering.cancel(self._services, self._own(run_id).id)
 
-    @operation("POST", "/runs/{run_id}/fork", status=202)
-    def fork(self, run_id: str, stage: str, personas: tuple[str, ...] = ()) -> Forked:
-        """Do the run again from one stage. Each of `personas` is `name` or `name@version`."""
+    @operation("POST", "/runs/{run_id}/fork", status=202, headers=("idempotency_key",))
+    def fork(
+        self, run_id: str, stage: str, personas: tuple[str, ...] = (), *, idempotency_key: IdempotencyKey | None = None
+    ) -> Forked:
+        """Do the run again from one stage. Each of `personas` is `name` or `name@version`.
+
+        The same request with the same `Idempotency-Key` gives the same fork.
+        """
         planned = steering.forked(self._services, self.find(run_id), stage, personas)
-        return Forked(run_id=steering.start_fork(self._services, planned, stage, UNCLAIMED).id)
+        return Forked(run_id=steering.start_fork(self._services, planned, stage, UNCLAIMED, key=idempotency_key).id)
 
     def find(self, run_id: str) -> Run:
         """To a user's token, another's run is as one that does not exist. It must give the whole id."""
@@ -174,7 +208,12 @@ class ApprovalOperations(Operations):
         """Approve or reject one, and let its run go on. If a `run` is named, it must be that one's."""
         with self._database.write() as connection:
             decided = approvals.decide(
-                connection, approval_id, approve=approve, comment=comment or None, team=self._team
+                connection,
+                approval_id,
+                approve=approve,
+                comment=comment or None,
+                team=self._team,
+                by=self._caller.grant.name,
             )
             if run not in (None, decided.run_id):
                 raise NotFoundError(f"Approval {approval_id} belongs to run {decided.run_id}. Use that run's handle.")
@@ -225,9 +264,9 @@ def repeated(connection: Connection, team: str, user: str | None, key: str | Non
 
 
 def check_room(connection: Connection, team: str, user: str | None, thread: str | None) -> None:
-    if runs.count_running(connection, team=team) >= MOST_RUNNING:
+    if runs.count(connection, "running", team=team) >= MOST_RUNNING:
         raise BusyError(f"The team has {MOST_RUNNING:,} runs under way. Send this one later.", retry_after=5)
-    if thread and runs.count_running(connection, team=team, user=user, thread=thread) >= MOST_IN_LINE:
+    if thread and runs.count(connection, "running", team=team, user=user, thread=thread) >= MOST_IN_LINE:
         raise BusyError(f"{MOST_IN_LINE} messages are waiting in that thread. Send this one later.", retry_after=5)
 
 

@@ -1,23 +1,21 @@
 """Shows and erases threads, and lists and cancels timers."""
 
 import builtins
+from contextlib import suppress
 from datetime import datetime
-from typing import Annotated
 
-from pydantic import Field
-
+from perdure.core.errors import NotFoundError
 from perdure.core.model import Attached, Frozen
 from perdure.erasure import forgetting
 from perdure.erasure.forgetting import Receipt
 from perdure.erasure.target import Target
 from perdure.llm.messages import ToolCall
 from perdure.memory.record import checked
-from perdure.operations.base import PAGE, Operations, operation
-from perdure.store import threads, timers
+from perdure.operations.base import PAGE, Count, Moment, Operations, Search, operation
+from perdure.store import runs, threads, timers
+from perdure.store.runs import Run
 from perdure.store.threads import Role, Thread
 from perdure.store.timers import Timer
-
-Count = Annotated[int, Field(ge=0, le=10**9)]
 
 
 class ThreadMessage(Frozen):
@@ -43,11 +41,25 @@ class Transcript(Frozen):
 class ThreadOperations(Operations):
     @operation("GET", "/threads", for_users=True)
     def list(
-        self, user: str | None = None, before: datetime | None = None, limit: Count = PAGE
+        self,
+        user: str | None = None,
+        before: Moment | None = None,
+        limit: Count = PAGE,
+        *,
+        search: Search = "",
+        offset: Count = 0,
     ) -> builtins.list[Thread]:
         """The most lately used first. For the next page, give the last one's `updated_at` as `before`."""
         with self._database.read() as connection:
-            return threads.listing(connection, self._team, self._caller.user(user), before=before, limit=limit)
+            return threads.listing(
+                connection,
+                self._team,
+                self._caller.user(user),
+                before=before,
+                limit=limit,
+                search=search,
+                offset=offset,
+            )
 
     @operation("GET", "/threads/{name:path}", for_users=True)
     def show(self, name: str, user: str | None = None, after: Count = 0, limit: Count = 10**9) -> Transcript:
@@ -74,6 +86,17 @@ class ThreadOperations(Operations):
         """Erase it for good, with its runs' text, its timers and what was remembered from it."""
         erase = forgetting.forget if self._caller.erases else forgetting.request
         return erase(self._services, self.target(name, user))
+
+    def length(self, name: str, user: str | None) -> int:
+        """The number of its latest message. It is 0 until a worker has taken up its first run."""
+        with self._database.read() as connection, suppress(NotFoundError):
+            return threads.get(connection, self._team, self._caller.user(user), name).messages
+        return 0
+
+    def runs(self, name: str, user: str | None) -> builtins.list[Run]:
+        """Its runs that have not ended, and its latest run, from the oldest."""
+        with self._database.read() as connection:
+            return runs.open_in_thread(connection, self._team, self._caller.user(user), name)
 
     def target(self, name: str, user: str | None) -> Target:
         user = self._caller.user(user)

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Mapping
+from urllib.parse import quote, urlencode
 
 import structlog
 from fastapi import Depends, FastAPI, Request, Response
@@ -28,7 +29,8 @@ from perdure.engine.services import Services
 from perdure.llm.chat_protocol import NO_RETRY, error_body
 from perdure.server import chat, streams
 from perdure.server.access import Access
-from perdure.server.console import forms, pages
+from perdure.server.console import agents, inbox, memory, runs, session, spend, today
+from perdure.server.console import chat as chat_pages
 from perdure.server.console.rendering import page
 from perdure.server.events import event_routes
 from perdure.server.guards import Perimeter, SignInNeeded, api_team, check_form, page_team
@@ -36,6 +38,8 @@ from perdure.server.rates import Rates
 from perdure.server.routes import operation_routes
 from perdure.store.migrate import stored_revision
 from perdure.worker.duty import Duty
+
+CONSOLE = [each.router for each in (session, today, inbox, agents, runs, chat_pages, spend, memory)]
 
 _log = structlog.get_logger()
 
@@ -49,8 +53,10 @@ def create_app(services: Services, bound_to: str, nudged: asyncio.Event, *, duty
     app.state.rates = Rates(services.settings)
     app.add_middleware(Perimeter, access=access)
     api = (event_routes(services, access, nudged), streams.router, chat.router, operation_routes())
-    for router in (*api, pages.router, forms.router):
+    for router in api:
         app.include_router(router)
+    for router in CONSOLE:
+        app.include_router(router, dependencies=[Depends(check_form)], include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("perdure.server.console", "static")]))
     app.state.render = page
     for added in applications.provided("pages"):
@@ -73,7 +79,7 @@ def create_app(services: Services, bound_to: str, nudged: asyncio.Event, *, duty
 
 def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, SignInNeeded):
-        return RedirectResponse("/sign-in", status_code=303)
+        return RedirectResponse(_sign_in_address(request), status_code=303)
     status, detail, headers = _classified(error)
     if request.url.path.startswith(chat.PATHS):
         code = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}.get(status)
@@ -83,6 +89,14 @@ def _explain(request: Request, error: Exception) -> Response:
     if request.url.path.startswith(("/v1/", "/readyz")):
         return JSONResponse({"detail": detail}, status, headers)
     return page(request, "problem", status_code=status, detail=detail)
+
+
+def _sign_in_address(request: Request) -> str:
+    """It names the page to come back to. A form cannot be come back to."""
+    wanted = f"{quote(request.scope['path'])}?{request.query_params}".removesuffix("?")
+    if request.method != "GET" or wanted == "/":
+        return "/sign-in"
+    return f"/sign-in?{urlencode({'back': wanted})}"
 
 
 def _classified(error: Exception) -> tuple[int, str, Mapping[str, str] | None]:

@@ -8,8 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.responses import JSONResponse
 
-from perdure.core.errors import InputError, NotFoundError, UnavailableError
-from perdure.core.text import suggest
+from perdure.core.errors import InputError, UnavailableError
 from perdure.core.threads import blocking
 from perdure.engine.following import follow
 from perdure.engine.results import Result
@@ -17,8 +16,8 @@ from perdure.llm import chat_protocol
 from perdure.llm.chat_protocol import NO_RETRY, ChatRequest, Completion
 from perdure.llm.messages import Reply
 from perdure.operations import chat
-from perdure.operations.base import Caller
-from perdure.operations.runs import IdempotencyKey, shown_to
+from perdure.operations.base import Caller, IdempotencyKey
+from perdure.operations.runs import shown_to
 from perdure.server.guards import ApiCaller
 from perdure.server.streams import KEEP_ALIVE, QUIET_SECONDS, EventStream
 from perdure.store.request_keys import Given
@@ -44,8 +43,7 @@ def models(caller: ApiCaller) -> dict[str, Any]:
 
 @router.get("/models/{name}")
 def model(caller: ApiCaller, name: str) -> dict[str, Any]:
-    if name not in (known := chat.personas_for(caller)):
-        raise NotFoundError(f"There is no persona {name[:80]!r} to talk to. {suggest(name, known)}")
+    chat.check_persona(caller, name)
     found: dict[str, Any] = chat_protocol.model_list([name])["data"][0]
     return found
 
@@ -66,7 +64,7 @@ async def completions(
     whose: dict[str, Any] = {"user": asked.user, "thread": asked.thread or x_perdure_thread, "is_remote": True}
 
     def send() -> tuple[Run, Given, chat.Speech]:
-        model(caller, asked.model)
+        chat.check_persona(caller, asked.model)
         said = asked.said()
         run, given = chat.send(caller, asked.model, *said, **whose, idempotency_key=idempotency_key, is_retry=is_retry)
         return run, given, chat.Speech(caller.services, run)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -95,13 +95,21 @@ def permit_team(given: Grant | None, method: str) -> Grant:
     return grant
 
 
+def set_cookie(request: Request, response: Response, name: str, value: str) -> None:
+    """A lax cookie comes with a link from another site, such as one in an email, and not with that site's forms."""
+    response.set_cookie(name, value, httponly=True, samesite="lax", secure=request.url.scheme == "https")
+
+
 async def check_form(request: Request) -> None:
     """A form must carry the value of a cookie that only this site's pages can have been given."""
     if request.method == "GET":
         return
-    given, expected = str((await request.form()).get("csrf", "")), request.cookies.get(CSRF_COOKIE)
+    form = await request.form()
+    given, expected = str(form.get("csrf", "")), request.cookies.get(CSRF_COOKIE)
     if not expected or not hmac.compare_digest(given.encode(), expected.encode()):
         raise HTTPException(403, "This form has expired. Go back, reload the page and try again.")
+    if any("\0" in str(value) for value in form.values()):
+        raise HTTPException(400, "A form cannot hold a NUL character. Remove it.")
 
 
 def api_caller(request: Request) -> Caller:

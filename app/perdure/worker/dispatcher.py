@@ -101,7 +101,7 @@ class Dispatcher:
 
         def count() -> int:
             with self._database.read() as connection:
-                return runs.count_running(connection, queue=workers.UNCLAIMED)
+                return runs.count(connection, "running", queue=workers.UNCLAIMED)
 
         before, self._unclaimed = self._unclaimed, await blocking(count)
         if self._unclaimed and (self._unclaimed != before or self._unclaimed < MOST_RUNNING):

@@ -126,9 +126,13 @@ def wake_subjects(
     subjects: Sequence[str],
     *,
     as_of: date | None = None,
+    idempotency_key: str | None = None,
 ) -> int:
-    """Unless it is for a past day, the pipeline may screen each subject first, and close the round with a digest."""
-    key = digest(stored.team, stored.name, cause, at.timestamp())
+    """Unless it is for a past day, the pipeline may screen each subject first, and close the round with a digest.
+
+    A subject is woken once for each `idempotency_key`, or else for each moment `at`.
+    """
+    key = digest(stored.team, stored.name, cause, idempotency_key or at.timestamp())
     who, screened = {"team": stored.team, "agent": stored.name}, {}
     if as_of is None and (pipeline := stored.agent.named_pipeline):
         if pipeline.digest:

@@ -13,6 +13,7 @@ from perdure.core.model import Frozen
 from perdure.store import rows
 from perdure.store.agent_tables import wakeups
 from perdure.store.database import insert_new
+from perdure.store.schema import contains
 from perdure.store.tables import runs
 
 Cause = Literal["cron", "event", "manual", "backfill"]
@@ -59,9 +60,14 @@ def change_if(connection: Connection, wakeup: Wakeup, **values: Any) -> None:
     connection.execute(update(wakeups).filter_by(id=wakeup.id, state=wakeup.state).values(values))
 
 
-def listing(connection: Connection, *, limit: int | None = None, **equal: str) -> list[Wakeup]:
+def listing(
+    connection: Connection, *, search: str = "", offset: int = 0, limit: int | None = None, **equal: str
+) -> list[Wakeup]:
     """Newest first."""
-    return _all(connection, select(wakeups).filter_by(**equal).order_by(wakeups.c.created_at.desc()), limit)
+    query = select(wakeups).filter_by(**equal).order_by(wakeups.c.created_at.desc(), wakeups.c.id).offset(offset)
+    if search:
+        query = query.where(contains(search, *(wakeups.c[name] for name in ("subject", "cause", "state", "run_id"))))
+    return _all(connection, query, limit)
 
 
 def next_to_run(

@@ -92,5 +92,10 @@ def in_force(written: dict[str, Budget]) -> dict[str, Budget]:
     return budgets
 
 
+def in_unit(amount: int, unit: Unit) -> Decimal:
+    """As caps are written: in dollars, tokens or steps."""
+    return to_dollars(amount) if unit == "usd" else Decimal(amount)
+
+
 def show(amount: int, unit: Unit) -> str:
     return show_dollars(to_dollars(amount)) if unit == "usd" else f"{amount:,}"

@@ -16,12 +16,12 @@ from typing import Any, Literal, NamedTuple
 import structlog
 from sqlalchemy import Connection, bindparam, case, func, insert, literal, select, update
 
-from perdure.budget.accounts import Account, Payer, Unit, accounts_of, in_force, show
+from perdure.budget.accounts import Account, Payer, Unit, accounts_of, in_force, in_unit, show
 from perdure.budget.caps import Budget
 from perdure.budget.halts import HALTED
 from perdure.budget.prices import Cost
 from perdure.core.clock import now
-from perdure.core.errors import BudgetError, RunCancelled
+from perdure.core.errors import BudgetError, ReachedCap, RunCancelled
 from perdure.core.model import Frozen
 from perdure.core.waiting import may_suspend
 from perdure.store import fence, journal, waits
@@ -291,7 +291,10 @@ def _budgets(run: Any, claim: Claim, written: dict[str, Budget]) -> dict[str, Bu
     seconds = budgets["run"].limit("seconds_per_run")
     if run.status and claim.step and seconds is not None and run.seconds >= seconds:
         remedy = accounts_of(payer, now().date())[0].remedy("seconds", payer.team)
-        raise BudgetError(f"seconds_per_run of this run is {seconds:f}, and {run.seconds:.1f} have passed. {remedy}")
+        raise BudgetError(
+            f"seconds_per_run of this run is {seconds:f}, and {run.seconds:.1f} have passed. {remedy}",
+            ReachedCap("run", claim.step.run_id, "seconds_per_run", seconds),
+        )
     return budgets
 
 
@@ -324,7 +327,8 @@ def _short_account(
             holder = "this run" if account.holder == "run" else f"{account.holder} {account.name}"
             raise BudgetError(
                 f"{account.cap_name(unit)} of {holder} is {show(limit, unit)}: {show(spent, unit)} used, and the next "
-                f"step may take {show(need[unit], unit)}. {account.remedy(unit, team)}"
+                f"step may take {show(need[unit], unit)}. {account.remedy(unit, team)}",
+                ReachedCap(account.holder, account.name, account.cap_name(unit), in_unit(limit, unit)),
             )
     for account, unit, limit in () if short else nearly:
         _log.warning(

@@ -23,11 +23,22 @@ PerdureError
 """
 
 from datetime import datetime, timedelta
-from typing import Literal
+from decimal import Decimal
+from typing import Literal, NamedTuple
 
 from perdure.core import clock
 
 Pause = Literal["budget", "approval", "question", "timer", "event"]
+
+
+class ReachedCap(NamedTuple):
+    """A cap that has refused a step, such as the `usd_per_day` of the `persona` named `scout`."""
+
+    holder: Literal["run", "persona", "agent", "team"]
+    name: str
+    cap: str
+    limit: Decimal
+    """What it was at the time."""
 
 
 class PerdureError(Exception):
@@ -125,17 +136,20 @@ class OutOfCreditError(UnavailableError, RunError):
 class PausedError(PerdureError):
     """The run stops here, and goes on from the same step once the reason is gone, or at `wake_at`."""
 
-    def __init__(self, message: str, cause: Pause, wake_at: datetime | None = None) -> None:
+    def __init__(
+        self, message: str, cause: Pause, wake_at: datetime | None = None, cap: ReachedCap | None = None
+    ) -> None:
         super().__init__(message)
         self.cause = cause
+        self.cap = cap
         self.wake_at = wake_at
 
 
 class BudgetError(PausedError):
     """A cap leaves no room for the next step, or paid calls are halted."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__(message, "budget", clock.start_of(clock.today() + timedelta(days=1)))
+    def __init__(self, message: str, cap: ReachedCap | None = None) -> None:
+        super().__init__(message, "budget", clock.start_of(clock.today() + timedelta(days=1)), cap)
 
 
 class RunCancelled(PerdureError):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from pydantic_core import to_jsonable_python
 from sqlalchemy import Connection
 
 from perdure.budget import reservations
@@ -32,12 +33,13 @@ class Ending(NamedTuple):
     reason: str | None = None
     wake_at: datetime | None = None
     changes: state.Changes | None = None
+    cap: errors.ReachedCap | None = None
 
     @classmethod
     def of(cls, error: errors.PerdureError) -> "Ending":
         reason = redact(storable(str(error)))
         if isinstance(error, errors.PausedError):
-            return cls("paused", error.cause, reason, error.wake_at)
+            return cls("paused", error.cause, reason, error.wake_at, cap=error.cap)
         if isinstance(error, errors.RunCancelled):
             return cls("cancelled", None, reason)
         if isinstance(error, errors.UnavailableError):
@@ -121,7 +123,7 @@ def _end(connection: Connection, run: Run, ending: Ending) -> Run:
         "reason": ending.reason or _caveat(connection, run, ending),
         "wake_at": _wake_at(run, ending),
     }
-    runs.change_if(connection, run, **ended)
+    runs.change_if(connection, run, **ended, paused_by=to_jsonable_python(ending.cap))
     if ending.changes:
         state.save(connection, run, ending.changes)
     if ending.status != "completed":
@@ -133,7 +135,7 @@ def _end(connection: Connection, run: Run, ending: Ending) -> Run:
         run_events.append(connection, run.id, "stopped")
     else:
         waits.clear(connection, run.id)
-    return run.model_copy(update=ended)
+    return run.model_copy(update=ended | {"paused_by": ending.cap})
 
 
 def _caveat(connection: Connection, run: Run, ending: Ending) -> str | None:

@@ -17,8 +17,9 @@ from perdure.llm.calls import Call
 from perdure.llm.declarations import LEAST_OUTPUT_TOKENS, USUAL_OUTPUT_TOKENS
 from perdure.llm.failures import AdaptedError, FailedReply
 from perdure.llm.messages import Prompt, Reply, Usage
+from perdure.memory.screening import redact
 from perdure.personas.persona import Persona
-from perdure.store import attachments
+from perdure.store import attachments, failed_prompts
 from perdure.store.fence import ErasedError
 from perdure.store.journal import Step, StepKey
 from perdure.store.runs import Run
@@ -63,7 +64,9 @@ def ask_model(
     name = _choose(services, persona, key)
     model = services.model(name)[0]
     if model.breaker.is_open:
-        raise UnavailableError(f"The model {model.model_name} keeps failing, so it is being rested. Try later.")
+        _keep_failed_prompt(services, key, name, prompt)
+        advice = _last_error(services, key, name) or "Try later."
+        raise UnavailableError(f"The model {model.model_name} keeps failing, so it is being rested. {advice}")
     request = {"prompt": prompt.journaled(), **state}
     previous = previous if previous and previous.name == name else None
     counted, output_tokens = _counted(previous, request["prompt"]), model.output_tokens(_output_wanted(previous))
@@ -142,6 +145,7 @@ def _send(
     except Exception as failure:
         if attempt:
             writer.abandon(attempt)
+        _keep_failed_prompt(services, key, name, call.prompt)
         if isinstance(failure, FailedReply):
             raise Charged(failure, _cost(services, name, call, failure.usage)) from None
         raise
@@ -150,6 +154,27 @@ def _send(
         request["attempt"] = writer.finish(attempt, reply.text)
     step = Step(key=key, kind="model", name=name, request=request, result=reply.model_dump(mode="json"), base=base)
     return step, _cost(services, name, call, reply.usage) if reply.usage else None
+
+
+def _keep_failed_prompt(services: Services, key: StepKey, name: str, prompt: Prompt) -> None:
+    """It is kept only to explain the failure, so trouble in keeping it must not take that failure's place."""
+    with suppress(UnavailableError), services.database.write() as connection:
+        failed_prompts.keep(connection, key, name, _redacted(prompt.journaled()))
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_redacted, value))
+    return redact(value) if isinstance(value, str) else value
+
+
+def _last_error(services: Services, key: StepKey, name: str) -> str | None:
+    """What that model's provider last said to this step. What it said to another run may quote that run's text."""
+    with services.database.read() as connection:
+        tried = reports.attempts_of(connection, key.run_id, key.label)
+    return next((each.error for each in reversed(tried) if each.error and each.name == name), None)
 
 
 def _worst(services: Services, name: str, call: Call) -> Cost:

@@ -68,6 +68,16 @@ def background(services: Services, run: Run, stage: str, query: str, in_view: Co
     return [*parts, *announcement(services, run, stage)]
 
 
+def recalled_by(services: Services, run: Run) -> list[Record]:
+    """The memories that the run was shown, from the newest."""
+    with services.database.read() as connection:
+        keys = [key for key in tombstones.used_by(connection, run.id) if len(key) == 32]
+    records = services.memory(Payer(team=run.team)).backend.get(run.team, keys) if keys else []
+    # A summary's sources are noted for erasure's sake, and were not shown.
+    sources = {key for each in records if each.level for key in each.derived_from}
+    return sorted((each for each in records if each.key not in sources), key=lambda each: each.known_at, reverse=True)
+
+
 def capture(services: Services, run: Run, stage: str, answer: str) -> None:
     policy = policy_of(services, run, stage)
     if not policy.capture or run.request.anonymous:

@@ -1,6 +1,7 @@
 """Runs as commands, routes and the Python API report them."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
@@ -11,15 +12,15 @@ from sqlalchemy import Connection
 
 from perdure.budget import reports
 from perdure.budget.reports import Attempt, Spend
-from perdure.core.errors import RunError
+from perdure.core.errors import NotFoundError, RunError
 from perdure.core.model import Frozen
 from perdure.core.money import Dollars, show_dollars
 from perdure.engine import pipelines
 from perdure.engine.services import Services
 from perdure.personas import versions
-from perdure.store import approvals, checkpoints, journal, runs, workers
+from perdure.store import approvals, checkpoints, failed_prompts, journal, runs, workers
 from perdure.store.approvals import Approval
-from perdure.store.journal import Step
+from perdure.store.journal import Step, StepKey
 from perdure.store.runs import Cause, Run, Stage, Status, pruned_at
 
 M = TypeVar("M", bound=BaseModel)
@@ -33,7 +34,9 @@ class Result(Frozen):
     reason: str | None
     model_calls: int
     usd: Dollars
-    # The part of `usd` that is a worst case, since no provider has reported it.
+    # The parts of `usd`, as in `Spend`: reported by providers, held for calls in flight, and never reported.
+    spent_usd: Dollars = Decimal(0)
+    reserved_usd: Dollars = Decimal(0)
     unconfirmed_usd: Dollars = Decimal(0)
     tokens: int
     # The last stage's result: text, or JSON from a function or from a persona that has an `output`.
@@ -71,8 +74,9 @@ class Result(Frozen):
     @property
     def cost(self) -> str:
         calls = f"{self.model_calls} model call{'' if self.model_calls == 1 else 's'}"
-        unconfirmed = f" ({show_dollars(self.unconfirmed_usd)} unconfirmed)" if self.unconfirmed_usd else ""
-        return f"{calls}, {show_dollars(self.usd)}{unconfirmed}"
+        worst_cases = {"reserved": self.reserved_usd, "unconfirmed": self.unconfirmed_usd}
+        apart = "".join(f" ({show_dollars(usd)} {word})" for word, usd in worst_cases.items() if usd)
+        return f"{calls}, {show_dollars(self.usd)}{apart}"
 
 
 class StepReport(Frozen):
@@ -81,13 +85,22 @@ class StepReport(Frozen):
     call: int
     kind: str
     name: str
-    # A model call's messages and tools, or a tool call's arguments. None, like `reply`, until an attempt succeeds.
+    # A model call's messages and tools, or a tool call's arguments. None while the first attempt is under way.
     prompt: Any
+    # None until an attempt succeeds.
     reply: Any
     input_tokens: int
     output_tokens: int
     usd: Dollars
     attempts: list[Attempt]
+    began_at: datetime
+    # When it gave its result, or else when a model last failed to.
+    finished_at: datetime | None
+
+    @property
+    def label(self) -> str:
+        """Its name within its run."""
+        return f"{self.stage}/{self.turn}/{self.call}"
 
 
 class RunReport(Result):
@@ -121,7 +134,7 @@ def results_of(services: Services, listed: Sequence[Run]) -> list[Result]:
     return results
 
 
-def report_of(services: Services, run_id: str, team: str | None = None) -> RunReport:
+def report_of(services: Services, run_id: str, team: str | None = None, *, with_steps: bool = True) -> RunReport:
     with services.database.read() as connection:
         run = runs.find(connection, run_id, team)
         spend = reports.spend_of_runs(connection, [run.id]).get(run.id, Spend())
@@ -135,8 +148,40 @@ def report_of(services: Services, run_id: str, team: str | None = None) -> RunRe
             pruned_at=pruned_at(connection, run.id),
             checkpoints=[name for name in checkpoints.names(connection, run.id) if not name.startswith("!")],
             approvals=approvals.pending(connection, run_id=run.id),
-            steps=_steps(journal.of_run(connection, run.id), reports.attempts_of(connection, run.id)),
+            steps=steps_of(connection, run.id, journal.of_run(connection, run.id)) if with_steps else [],
         )
+
+
+def steps_of(connection: Connection, run_id: str, journaled: Sequence[Step]) -> list[StepReport]:
+    """The run's model calls and tool calls, finished or not, in the order that they began."""
+    tried = defaultdict[str, list[Attempt]](list)
+    for attempt in reports.attempts_of(connection, run_id):
+        if attempt.step:
+            tried[attempt.step].append(attempt)
+    known: dict[str, dict[str, Any]] = {}
+    for label, failed in failed_prompts.of_run(connection, run_id).items():
+        known[label] = {"kind": "model", "name": failed.model, "prompt": failed.prompt, "finished_at": failed.failed_at}
+    for step in journaled:
+        # Retention deletes the attempts at a tool that cost nothing.
+        if step.kind == "tool" or step.key.label in tried:
+            known[step.key.label] = {
+                "prompt": step.request.get("prompt", step.request.get("arguments")),
+                "reply": step.result,
+                **step.model_dump(include={"kind", "name", "finished_at"}),
+            }
+    reported = [_step_report(StepKey.of(run_id, label), known.get(label, {}), tried[label]) for label in tried | known]
+    return sorted(reported, key=lambda step: step.began_at)
+
+
+def step_of(services: Services, run_id: str, label: str) -> StepReport:
+    """One step, with its whole prompt."""
+    with services.database.read() as connection:
+        keys = [step.key for step in journal.outline(connection, run_id) if step.key.label == label]
+        whole = [step for key in keys if (step := journal.get(connection, key))]
+        for report in steps_of(connection, run_id, whole):
+            if report.label == label:
+                return report
+    raise NotFoundError(f"Run {run_id} has no step {label[:80]!r}. Its timeline has the label of each.")
 
 
 def exit_status(results: Sequence[Result]) -> int:
@@ -161,32 +206,15 @@ def _fields(connection: Connection, run: Run, spend: Spend, living: set[str]) ->
     }
 
 
-def _steps(journaled: Sequence[Step], attempts: Sequence[Attempt]) -> list[StepReport]:
-    by_label, tried = {step.key.label: step for step in journaled}, dict[str, list[Attempt]]()
-    for attempt in attempts:
-        if attempt.step:
-            tried.setdefault(attempt.step, []).append(attempt)
-    began = {label: tries[0].created_at for label, tries in tried.items()}
-    # Retention deletes the attempts at a tool that cost nothing.
-    began = {each.key.label: each.finished_at for each in journaled if each.kind == "tool"} | began
-    reported = []
-    for label in sorted(began, key=began.__getitem__):
-        step, (stage, turn, call) = by_label.get(label), label.rsplit("/", 2)
-        tries = tried.get(label, [])
-        last: Attempt | Step = tries[-1] if tries else by_label[label]
-        reported.append(
-            StepReport(
-                stage=stage,
-                turn=int(turn),
-                call=int(call),
-                kind=last.kind,
-                name=last.name,
-                prompt=step and step.request.get("prompt", step.request.get("arguments")),
-                reply=step and step.result,
-                input_tokens=sum(each.input_tokens for each in tries),
-                output_tokens=sum(each.output_tokens for each in tries),
-                usd=sum(each.usd for each in tries),
-                attempts=tries,
-            )
-        )
-    return reported
+def _step_report(key: StepKey, known: dict[str, Any], tries: list[Attempt]) -> StepReport:
+    fields = {"prompt": None, "reply": None, "finished_at": None, "began_at": known.get("finished_at"), **known}
+    if tries:
+        fields |= {"kind": tries[-1].kind, "name": tries[-1].name, "began_at": tries[0].created_at}
+    return StepReport(
+        **key.model_dump(exclude={"run_id"}),
+        **fields,
+        input_tokens=sum(each.input_tokens for each in tries),
+        output_tokens=sum(each.output_tokens for each in tries),
+        usd=sum(each.usd for each in tries),
+        attempts=tries,
+    )

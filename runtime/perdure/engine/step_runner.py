@@ -196,4 +196,5 @@ def _most_pressing(waits: list[BaseException]) -> BaseException:
         return max(retries, key=lambda each: each.seconds) if retries else min(suspensions, key=lambda w: w.seconds)
     pauses = [wait for wait in waits if isinstance(wait, PausedError)]
     first = min(pauses, key=lambda pause: _CAUSES.index(pause.cause))
-    return PausedError(str(first), first.cause, min((each.wake_at for each in pauses if each.wake_at), default=None))
+    wake_at = min((each.wake_at for each in pauses if each.wake_at), default=None)
+    return PausedError(str(first), first.cause, wake_at, first.cap)

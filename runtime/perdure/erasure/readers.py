@@ -15,7 +15,7 @@ from perdure.store import journal, run_events, signals
 from perdure.store.approvals import withdraw
 from perdure.store.checkpoints import of_run as checkpoints_of
 from perdure.store.runs import Run
-from perdure.store.tables import approvals, checkpoints, notes, steps
+from perdure.store.tables import approvals, checkpoints, failed_prompts, notes, steps
 
 # What in a step is Perdure's or the provider's, and must stay as it is for the run to go on.
 _STRUCTURE = (
@@ -36,6 +36,7 @@ _STRUCTURE = (
 _SAID_IN_CHECKPOINTS = ("task", "value", "message", "state", "warning")
 _SPARED = {
     "steps": _STRUCTURE,
+    "failed_prompts": _STRUCTURE,
     "messages": _STRUCTURE,
     "runs": ("as_of", "traceparent", "fingerprints", "timezone", "timer", *_STRUCTURE),
     "events": ("specversion", "id", "source", "type", "subject", "time", "perdureuser", "traceparent"),
@@ -101,6 +102,7 @@ def cut_run(connection: Connection, run: Run, shown: Collection[Shown], intact: 
 def drop_place(connection: Connection, run_id: str, place: str) -> None:
     """Delete the steps and the checkpoint of one part of a run, such as one summary of a consolidation."""
     connection.execute(delete(steps).filter_by(run_id=run_id, stage=place))
+    connection.execute(delete(failed_prompts).filter_by(run_id=run_id, stage=place))
     connection.execute(delete(checkpoints).filter_by(run_id=run_id, name=place))
 
 

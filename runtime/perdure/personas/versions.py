@@ -103,7 +103,8 @@ def latest(connection: Connection, team: str, name: str) -> Version | None:
 
 def get(connection: Connection, team: str, name: str, version: int | None = None) -> Version:
     key = {"team": team, "name": name}
-    if version is not None and (row := connection.execute(_ONE, key | {"version": version}).first()):
+    can_exist = version is not None and 0 < version < 2**31  # A database refuses to compare a larger number.
+    if can_exist and (row := connection.execute(_ONE, key | {"version": version}).first()):
         return _version(row)
     last = latest(connection, team, name)
     if last is None:

@@ -12,8 +12,6 @@ from perdure.engine.services import Services
 
 T = TypeVar("T")
 
-PAGE_SIZE = 50
-
 
 @dataclass(frozen=True, kw_only=True)
 class Pages:
@@ -66,16 +64,17 @@ class Listing:
 
     search: str = ""
     number: int = 1
+    size: int = 50
 
     @property
     def offset(self) -> int:
         """How many rows come before this page."""
-        return (self.number - 1) * PAGE_SIZE
+        return (self.number - 1) * self.size
 
     @property
     def limit(self) -> int:
         """How many rows to fetch: one more than a page, which tells whether another page follows."""
-        return PAGE_SIZE + 1
+        return self.size + 1
 
     def matches(self, *texts: str | None) -> bool:
         """Whether any of `texts` contains what is searched for, in any case. With no search, all match."""
@@ -83,7 +82,7 @@ class Listing:
 
     def page_from(self, fetched: Sequence[T]) -> Paged[T]:
         """The page, from rows that were fetched with `offset` and `limit`."""
-        return Paged(fetched[:PAGE_SIZE], self.number, has_more=len(fetched) > PAGE_SIZE)
+        return Paged(fetched[: self.size], self.number, has_more=len(fetched) > self.size)
 
     def page_of(self, everything: Sequence[T]) -> Paged[T]:
         """The page, cut from the whole list."""

@@ -83,8 +83,13 @@ def once(
 
 
 def names(connection: Connection, run_id: str) -> list[str]:
-    query = select(checkpoints.c.name).where(checkpoints.c.run_id == run_id)
-    return list(connection.scalars(query.order_by(checkpoints.c.created_at)))
+    return list(times(connection, run_id))
+
+
+def times(connection: Connection, run_id: str) -> dict[str, datetime]:
+    """When each of the run's checkpoints was saved, from the first."""
+    query = select(checkpoints.c.name, checkpoints.c.created_at).where(checkpoints.c.run_id == run_id)
+    return {row.name: row.created_at for row in connection.execute(query.order_by(checkpoints.c.created_at))}
 
 
 def of_run(connection: Connection, run_id: str) -> list[Stored]:

@@ -14,7 +14,7 @@ from perdure.store.database import insert_new
 from perdure.store.prepared import Prepared
 from perdure.store.schema import ERASED
 from perdure.store.sharing import Base
-from perdure.store.tables import steps
+from perdure.store.tables import failed_prompts, steps
 
 MODEL_CALL = 0  # A turn's tool calls count from 1.
 ERASED_RESULT = f"The call ended, and its result was {ERASED}."
@@ -67,6 +67,7 @@ _TOOL_CALLS = Prepared(
 )
 _GET = Prepared(_TURN.where(steps.c.call == bindparam("call")))
 _LAST = Prepared(_STAGE.where(steps.c.call == MODEL_CALL).order_by(steps.c.turn.desc()).limit(1))
+_FORGET_FAILURE = Prepared(delete(failed_prompts).filter_by(**{name: bindparam(name) for name in StepKey.model_fields}))
 
 
 def get(connection: Connection, key: StepKey) -> Step | None:
@@ -88,6 +89,7 @@ def record(connection: Connection, step: Step) -> Step:
     attempt = step.request.get("attempt")  # Set if its text was streamed.
     if step.kind == "model":
         run_events.abandon(connection, key.run_id, key.label, but=attempt)
+        _FORGET_FAILURE.run(connection, key.model_dump())
     run_events.append(connection, key.run_id, "step", step=key.label, attempt=attempt)
     return step.model_copy(update={"base": None})
 
@@ -124,14 +126,24 @@ def of_run(connection: Connection, run_id: str) -> list[Step]:
     return _steps(connection, connection.execute(query))
 
 
+def outline(connection: Connection, run_id: str) -> list[Step]:
+    """As `of_run`, but a model call has no request, since putting those together is most of the work."""
+    rows = connection.execute(select(steps).where(steps.c.run_id == run_id).order_by(steps.c.finished_at))
+    return [_step(row, {} if row.kind == "model" else row.request) for row in rows]
+
+
+def _step(row: Any, request: dict[str, Any]) -> Step:
+    about = {"kind": row.kind, "name": row.name, "result": row.result, "finished_at": row.finished_at}
+    return Step(key=_key(row), request=request, **about)
+
+
 def _steps(connection: Connection, rows: Iterable[Any]) -> list[Step]:
     """The rows are all of one run. One whose base has been deleted since it was read is left out."""
     found: list[Step] = []
     requests: dict[str, dict[str, Any]] = {}
     for row in list(rows):
         if (request := _request(connection, row, requests)) is not None:
-            about = {"kind": row.kind, "name": row.name, "result": row.result, "finished_at": row.finished_at}
-            found.append(Step(key=_key(row), request=request, **about))
+            found.append(_step(row, request))
     return found
 
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, case, func, insert, select, update
 
+from perdure.core.clock import now
 from perdure.store.prepared import Prepared
 from perdure.store.tables import run_events, runs
 
@@ -19,6 +20,13 @@ class Logged(NamedTuple):
     step: str | None
     attempt: str | None
     text: str | None
+
+
+class Wait(NamedTuple):
+    number: int
+    cause: str
+    text: str | None
+    created_at: datetime
 
 
 class Head(NamedTuple):
@@ -63,7 +71,14 @@ def append(
 ) -> None:
     if connection.dialect.name != "sqlite":
         connection.execute(_LOCK, {"run": run_id})
-    _APPEND.run(connection, {"run": run_id, "type": type, "step": step, "attempt": attempt, "text": text})
+    row = {
+        "type": type,
+        "step": step,
+        "attempt": attempt,
+        "text": text,
+        "created_at": now() if type == "wait" else None,
+    }
+    _APPEND.run(connection, {"run": run_id, **row})
 
 
 def abandon(connection: Connection, run_id: str, step: str | None = None, *, but: str | None = None) -> None:
@@ -75,6 +90,24 @@ def abandon(connection: Connection, run_id: str, step: str | None = None, *, but
 
 def after(connection: Connection, run_id: str, number: int, most: int) -> list[Logged]:
     return [Logged(*row) for row in _AFTER.rows(connection, {"run": run_id, "after": number, "most": most})]
+
+
+def waits(connection: Connection, run_id: str) -> list[Wait]:
+    """Each time that the run has paused, in order, but for any that was stored with no time."""
+    column = run_events.c
+    query = select(column.number, column.step, column.text, column.created_at).filter_by(run_id=run_id, type="wait")
+    return [
+        Wait(*row) for row in connection.execute(query.where(column.created_at.is_not(None)).order_by(column.number))
+    ]
+
+
+def drafts(connection: Connection, run_id: str) -> dict[str, str]:
+    """By step, the text so far of each reply that is being written."""
+    pieces = select(run_events.c.text).filter_by(run_id=run_id, type="text").order_by(run_events.c.number)
+    return {
+        each.step: "".join(filter(None, connection.scalars(pieces.filter_by(attempt=each.attempt))))
+        for each in _OPEN.rows(connection, {"run": run_id})
+    }
 
 
 def heads(connection: Connection, run_ids: Collection[str]) -> dict[str, Head]:

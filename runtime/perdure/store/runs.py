@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Any, Literal
 
 from pydantic import Field
@@ -10,12 +11,12 @@ from sqlalchemy import Connection, Select, bindparam, func, insert, select, upda
 
 from perdure.core import tracing
 from perdure.core.clock import now
-from perdure.core.errors import InputError, NotFoundError, Pause
+from perdure.core.errors import InputError, NotFoundError, Pause, ReachedCap
 from perdure.core.model import Attached, Frozen
 from perdure.core.names import DEFAULT_TEAM, MAIN_BRANCH
 from perdure.store import fence, rows, teams
 from perdure.store.prepared import Prepared
-from perdure.store.schema import begins_with
+from perdure.store.schema import begins_with, contains
 from perdure.store.tables import pruned_runs, runs
 
 Status = Literal["running", "completed", "unchanged", "paused", "failed", "cancelled"]
@@ -101,6 +102,8 @@ class Run(Frozen):
     timed_until: float = 0
     # When a paused run is worth trying again.
     wake_at: datetime | None = None
+    # The cap that last paused it. It means something only while its `cause` is `budget`.
+    paused_by: ReachedCap | None = None
     created_at: datetime = Field(default_factory=now)
     updated_at: datetime = Field(default_factory=now)
 
@@ -142,6 +145,10 @@ _THIS = update(runs).where(runs.c.id == bindparam("this"))
 _CHANGE = Prepared(_THIS)
 _CHANGE_IF = Prepared(_THIS.where(runs.c.generation == bindparam("driver"), runs.c.status == bindparam("was")))
 _WAITING = select(runs).where(runs.c.status.in_(("paused", "failed")), runs.c.wake_at.is_not(None))
+_SEARCHED = (
+    *(runs.c[name] for name in ("id", "pipeline", "subject", "agent", "user", "thread", "reason")),
+    runs.c.request["text"].as_string(),
+)
 
 
 def create(connection: Connection, run: Run) -> Run:
@@ -170,7 +177,10 @@ def lock(connection: Connection, run_id: str) -> Run:
 def find(connection: Connection, prefix: str, team: str | None = None) -> Run:
     """The run whose id begins with `prefix`."""
     query = select(runs).where(begins_with(runs.c.id, prefix)).limit(2)
-    found = _all(connection, query.where(runs.c.team == team) if team else query) if prefix else []
+    if team:
+        # Given the bare column, SQLite would read all of the team's runs instead of going by the id.
+        query = query.where(runs.c.team.concat("") == team)
+    found = _all(connection, query) if prefix else []
     if not found:
         raise _not_found(prefix)
     if len(found) > 1:
@@ -183,6 +193,8 @@ def listing(
     *,
     statuses: Sequence[Status] = (),
     before: datetime | None = None,
+    search: str = "",
+    offset: int = 0,
     limit: int | None = None,
     ordered: bool = True,
     **equal: str | None,
@@ -194,6 +206,10 @@ def listing(
     query = select(runs).filter_by(**_given(equal))
     if before:
         query = query.where(runs.c.created_at < before)
+    if search:
+        query = query.where(contains(search, *_SEARCHED))
+    if offset:
+        query = query.offset(offset)
     if statuses:
         query = query.where(runs.c.status.in_(statuses))
     return _all(connection, query.order_by(runs.c.created_at.desc()) if ordered else query, limit)
@@ -226,6 +242,15 @@ def in_thread(connection: Connection, team: str, user: str | None, thread: str) 
     return sorted(found, key=lambda each: each.created_at)
 
 
+def open_in_thread(connection: Connection, team: str, user: str | None, thread: str) -> list[Run]:
+    """The thread's unfinished runs and its latest run, without forks, oldest first."""
+    own = select(runs.c.id, runs.c.status, runs.c.created_at).filter_by(
+        team=team, thread=thread, user=user, branch=MAIN_BRANCH
+    )
+    every = sorted(connection.execute(own), key=lambda row: row.created_at)
+    return [get(connection, row.id) for row in every if row.status in UNFINISHED or row is every[-1]]
+
+
 def count_erasure(connection: Connection, run_id: str) -> Run:
     """Make whatever is working on the run read it again before it writes any text. The run is then locked."""
     connection.execute(update(runs).filter_by(id=run_id).values(erasures=runs.c.erasures + 1))
@@ -247,9 +272,16 @@ def wake(connection: Connection, **equal: str | None) -> None:
     connection.execute(waiting.values(wake_at=now()))
 
 
-def count_running(connection: Connection, **equal: str | None) -> int:
-    query = select(func.count()).select_from(runs).filter_by(status="running", **equal)
+def count(connection: Connection, status: Status, **equal: str | None) -> int:
+    query = select(func.count()).select_from(runs).filter_by(status=status, **equal)
     return connection.execute(query).scalar_one()
+
+
+def paused_by_caps(connection: Connection, team: str) -> list[tuple[str, ReachedCap]]:
+    """Each run that a cap has paused, with that cap, from the newest."""
+    query = select(runs.c.id, runs.c.paused_by).filter_by(team=team, status="paused", cause="budget")
+    found = connection.execute(query.where(runs.c.paused_by.is_not(None)).order_by(runs.c.created_at.desc()))
+    return [(run_id, ReachedCap(holder, name, cap, Decimal(limit))) for run_id, (holder, name, cap, limit) in found]
 
 
 def running_by_queue(connection: Connection) -> dict[tuple[str, str], int]:

@@ -3,6 +3,7 @@ their rows and how long those live. Erasure and retention go by those declaratio
 """
 
 import json
+import re
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -20,7 +21,12 @@ from sqlalchemy import (
     Table,
     TypeDecorator,
     event,
+    literal,
+    or_,
 )
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 metadata = MetaData(
     naming_convention={
@@ -64,6 +70,25 @@ class Packed(TypeDecorator[Any]):
 def begins_with(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:
     """For ids in hex. A range, because LIKE cannot use their index; their column must sort by bytes."""
     return column.between(prefix, prefix + "z")
+
+
+def contains(text: str, *columns: ColumnElement[Any]) -> ColumnElement[bool]:
+    """Whether any of the columns has `text` in it, in any case. SQLite knows the cases only of ASCII's letters."""
+    pattern = literal("%" + re.sub(r"[%_/]", r"/\g<0>", text) + "%")
+    return or_(*(_Like(column, pattern) for column in columns))
+
+
+class _Like(FunctionElement[bool]):
+    """LIKE in any case. For SQLite, SQLAlchemy's `ilike` lowers both sides first, which only makes a scan slower."""
+
+    inherit_cache = True
+
+
+@compiles(_Like)
+def _write_like(element: _Like, compiler: SQLCompiler, **options: Any) -> str:
+    column, pattern = (compiler.process(each, **options) for each in element.clauses)
+    operator = "LIKE" if compiler.dialect.name == "sqlite" else "ILIKE"
+    return f"(({column}) {operator} {pattern} ESCAPE '/')"
 
 
 ERASED = "[erased]"

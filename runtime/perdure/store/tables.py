@@ -20,6 +20,8 @@ from sqlalchemy import (
 from perdure.store.schema import ERASED, Counter, Expiry, Instant, Packed, holds, metadata
 
 _UNCHANGED = text("status = 'unchanged'")
+# Of an attempt: no provider has reported its usage. SQLite uses its index only for a query with these very words.
+AT_WORST_CASE = text("state IN ('held', 'unknown', 'unmeasured')")
 
 # One row, made at first need. It keeps apart the workflows of stores that share a Temporal namespace.
 identity = Table(
@@ -78,6 +80,7 @@ runs = Table(
     Column("wake_at", Instant),
     Column("created_at", Instant, nullable=False),
     Column("updated_at", Instant, nullable=False),
+    Column("paused_by", JSON(none_as_null=True)),
     Index(None, "team", "created_at"),
     Index(None, "team", "request_key"),
     Index(None, "team", "thread", "status"),
@@ -144,6 +147,20 @@ steps = Table(
     info=holds(run="run_id", text=("request", "result"), lives="with journal"),
 )
 
+# The prompt of a model call that has failed, until an attempt at it succeeds.
+failed_prompts = Table(
+    "failed_prompts",
+    metadata,
+    Column("run_id", String, ForeignKey("runs.id"), primary_key=True),
+    Column("stage", String, primary_key=True),
+    Column("turn", Integer, primary_key=True),
+    Column("call", Integer, primary_key=True),
+    Column("model", String, nullable=False),
+    Column("prompt", Packed, nullable=False),
+    Column("failed_at", Instant, nullable=False),
+    info=holds(run="run_id", text=("prompt",), lives="with journal"),
+)
+
 # What a reader of a run is told, in the order that it was committed. A step's own text stays in the journal.
 run_events = Table(
     "run_events",
@@ -154,6 +171,7 @@ run_events = Table(
     Column("step", String),  # For a wait, its cause.
     Column("attempt", String),
     Column("text", Text),
+    Column("created_at", Instant),  # Only a wait has one.
     info=holds(
         run="run_id",
         text=("text",),
@@ -257,6 +275,8 @@ approvals = Table(
     Column("comment", Text),
     Column("created_at", Instant, nullable=False),
     Column("expires_at", Instant, nullable=False),
+    Column("decided_by", String),
+    Column("decided_at", Instant),
     info=holds(run="run_id", text=("detail", "comment")),
 )
 
@@ -348,6 +368,7 @@ attempts = Table(
     Index(None, "run_id", "step"),
     Index(None, "lease_until"),
     Index(None, "team", "day"),
+    Index("ix_attempts_at_worst_case", "team", "day", sqlite_where=AT_WORST_CASE, postgresql_where=AT_WORST_CASE),
     info=holds(
         run="run_id",
         text=("error",),

@@ -16,6 +16,7 @@ threads = Table(
     Column("created_at", Instant, nullable=False),
     Column("updated_at", Instant, nullable=False),
     Index(None, "team", "user", "updated_at"),
+    Index(None, "team", "updated_at"),
     info=holds(user="user"),
 )
 

@@ -15,6 +15,7 @@ from perdure.store import runs
 from perdure.store.database import insert_new
 from perdure.store.prepared import Prepared
 from perdure.store.runs import Run
+from perdure.store.schema import contains
 from perdure.store.tables import runs as run_rows
 from perdure.store.thread_tables import messages, thread_summaries, threads
 
@@ -93,10 +94,19 @@ def get(connection: Connection, team: str, user: str | None, name: str) -> Threa
 
 
 def listing(
-    connection: Connection, team: str, user: str | None, *, before: datetime | None, limit: int
+    connection: Connection,
+    team: str,
+    user: str | None,
+    *,
+    before: datetime | None,
+    limit: int,
+    search: str = "",
+    offset: int = 0,
 ) -> list[Thread]:
     """The most lately used first. With no `user`, everyone's."""
-    query = _THREADS.where(threads.c.team == team).order_by(threads.c.updated_at.desc()).limit(limit)
+    query = _THREADS.where(threads.c.team == team).order_by(threads.c.updated_at.desc()).offset(offset).limit(limit)
+    if search:
+        query = query.where(contains(search, threads.c.name, threads.c.user))
     if user is not None:
         query = query.where(threads.c.user == user)
     if before:

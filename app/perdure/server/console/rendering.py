@@ -1,8 +1,9 @@
 """Templates, which escape everything that they are not explicitly given as markup."""
 
 import json
+import re
 import secrets
-from datetime import datetime
+from decimal import Decimal
 from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -10,26 +11,34 @@ from urllib.parse import quote, urlencode
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from perdure.core import applications
+from perdure.core.keys import digest
 from perdure.core.money import show_dollars
 from perdure.core.text import markdown_html, one_line
+from perdure.memory.screening import redact
 from perdure.personas.versions import as_yaml
+from perdure.server.console import times
 from perdure.server.console.charts import lay_out
-from perdure.server.guards import CSRF_COOKIE
-
-
-def _when(moment: datetime | None) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}" if moment else "–"
+from perdure.server.guards import CSRF_COOKIE, set_cookie
 
 
 def _pretty(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
+def _plain(number: Decimal) -> str:
+    return f"{number.normalize():,f}"
+
+
+def _with_code(message: str) -> Markup:
+    """Perdure's messages put commands and names between backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(message)))
+
+
 def _digest(markdown: str) -> Markup:
-    html = markdown_html(markdown)
+    html = markdown_html(markdown).replace("<table>", '<table tabindex="0">')  # So that a keyboard can scroll it.
     for added in _ADDED:
         html = added.link_digest(html) if added.link_digest else html
     return Markup(html)
@@ -38,8 +47,9 @@ def _digest(markdown: str) -> Markup:
 _ADDED = applications.provided("pages")
 _SECTIONS = {
     "Today": ("/",),
+    "Inbox": ("/inbox", "/approvals"),
     **{title: addresses for added in _ADDED for title, addresses in added.sections.items()},
-    **{title: (f"/{title.lower()}",) for title in ("Agents", "Runs", "Spend", "Approvals", "Personas", "Memory")},
+    **{title: (f"/{title.lower()}",) for title in ("Agents", "Runs", "Chat", "Spend", "Personas", "Memory")},
 }
 _PACKAGES = [__package__, *(added.templates for added in _ADDED if added.templates)]
 
@@ -48,10 +58,22 @@ _templates = Environment(
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
+    auto_reload=False,
 )
-_templates.globals |= {"sections": _SECTIONS, "lay_out": lay_out}
+_templates.globals |= {
+    "sections": _SECTIONS,
+    "lay_out": lay_out,
+    "time_span": times.TimeSpan.of,
+    "show_dollars": show_dollars,
+    "new_key": secrets.token_hex,
+}
 _templates.filters |= {
-    "when": _when,
+    "when": times.when,
+    "clock": times.clock,
+    "redacted": redact,
+    "with_code": _with_code,
+    "plain": _plain,
+    "element_id": lambda name: f"e{digest(name)[:12]}",
     "pretty": _pretty,
     "dollars": show_dollars,
     "line": one_line,
@@ -74,5 +96,5 @@ def page(request: Request, template: str, *, status_code: int = 200, **values: A
     shared = {"csrf": csrf, "grant": grant, "operates": grant and grant.has("operate"), "path": request.url.path}
     shared |= {"parameters": request.query_params, "link": partial(_link, request)}
     response = HTMLResponse(_templates.get_template(f"{template}.html").render(shared | values), status_code)
-    response.set_cookie(CSRF_COOKIE, csrf, httponly=True, samesite="strict", secure=request.url.scheme == "https")
+    set_cookie(request, response, CSRF_COOKIE, csrf)
     return response
