@@ -27,6 +27,17 @@ def test_anothers_waiting_event_with_the_same_sentence_is_left_whole(shop, perdu
     assert f"{EVERYDAY} It is about the narwhal." in shop.model.requests[-1].text
 
 
+def test_what_a_tool_echoed_is_cut_though_a_fast_clock_dated_its_call_later(shop, perdure):
+    shop.tools('def echo(word: str) -> str:\n    "Echo."\n    return f"Looked at {word}."')
+    perdure.apply(persona(tools=["shop:echo"]))
+    share(shop)
+    shop.plan("discount", call("echo", word="tamarind"), "Done.")
+    shop.run("Who gives a discount?", "--user", "bob")
+    perdure.sql("UPDATE steps SET finished_at = '2999-01-01 00:00:00.000000' WHERE kind = 'model'")
+    shop.forget("--user", "ann")
+    assert not shop.holds("tamarind")
+
+
 def test_a_users_waiting_event_goes_with_them(shop, perdure):
     perdure.apply(persona(), agent())
     shop.send("ann@example.com", "I hate marzipan.", "--user", "ann", "--id", "ann@example.com/1")

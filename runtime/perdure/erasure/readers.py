@@ -13,6 +13,7 @@ from perdure.erasure import tables
 from perdure.erasure.cutting import Copies, Cutter, Shown, lines_in
 from perdure.store import journal, run_events, signals
 from perdure.store.approvals import withdraw
+from perdure.store.checkpoints import Stored
 from perdure.store.checkpoints import of_run as checkpoints_of
 from perdure.store.runs import Run
 from perdure.store.tables import approvals, checkpoints, failed_prompts, notes, steps
@@ -54,7 +55,7 @@ class Cut:
 def cut_run(connection: Connection, run: Run, shown: Collection[Shown], intact: Collection[str]) -> Cut | None:
     """`intact` is the other memories that it recalled. Returns None if the run turns out not to have seen any of it."""
     history = _history(connection, run)
-    given = [line for _, is_said, value in history if not is_said for line in lines_in(value)]
+    given = [line for is_said, value in history if not is_said for line in lines_in(value)]
     given += lines_in(run.request.text)
     # With no journal left, nothing shows that it did not.
     seen = [each for each in shown if each.is_certain or not history or _quotes(given, each)]
@@ -64,7 +65,7 @@ def cut_run(connection: Connection, run: Run, shown: Collection[Shown], intact: 
     cutter.own(signals.of_run(connection, run.id))
     cutter.told(list(run.request.history))
     (cutter.told if any(each.is_request for each in seen) else cutter.own)(run.request.text)
-    for _, is_said, value in history:
+    for is_said, value in history:
         (cutter.said if is_said else cutter.told)(value)
     cutter.said(run.output)
     cut_quotations = cutter.quotations()
@@ -106,18 +107,35 @@ def drop_place(connection: Connection, run_id: str, place: str) -> None:
     connection.execute(delete(checkpoints).filter_by(run_id=run_id, name=place))
 
 
-def _history(connection: Connection, run: Run) -> list[tuple[datetime, bool, object]]:
-    """In order, each text that the run's models were given or wrote, and whether they wrote it."""
-    found: list[tuple[datetime, bool, object]] = []
+def _history(connection: Connection, run: Run) -> list[tuple[bool, object]]:
+    """In order, each text that the run's models were given or wrote, and whether they wrote it.
+
+    Steps are in the order that they were committed. By workers' clocks, a tool's result can seem to come before the
+    call that it echoes, and what it repeats would then pass for the tool's own words.
+    """
+    committed = run_events.step_numbers(connection, run.id)
+    taken = sorted(journal.of_run(connection, run.id), key=lambda step: committed.get(step.key.label, 0))
+    found: list[tuple[float, datetime, bool, object]] = []
     for row in checkpoints_of(connection, run.id):
         if row.name.endswith(("/brief", "/answer", "/result")) or row.name == state.SNAPSHOT:
-            found.append((row.created_at, row.name.endswith(("/answer", "/result")), row.value))
-    for step in journal.of_run(connection, run.id):
+            found.append((_place_of(row, taken), row.created_at, row.name.endswith(("/answer", "/result")), row.value))
+    for place, step in enumerate(taken):
         if step.kind == "tool" and "/" in step.key.stage:  # A Python stage may hand a step what it has read.
-            found.append((step.finished_at, True, step.request.get("arguments")))
+            found.append((place, step.finished_at, True, step.request.get("arguments")))
         calls = [call["arguments"] for call in step.result.get("tool_calls", ())]
-        found.append((step.finished_at, step.kind != "tool", [step.result.get("text"), calls]))
-    return sorted(found, key=lambda each: each[0])
+        found.append((place, step.finished_at, step.kind != "tool", [step.result.get("text"), calls]))
+    return [(is_said, value) for _, _, is_said, value in sorted(found, key=lambda each: each[:2])]
+
+
+def _place_of(checkpoint: Stored, taken: list[journal.Step]) -> float:
+    """Among the steps: a brief comes just before its persona's first, and an answer just after its last."""
+    owner, _, part = checkpoint.name.rpartition("/")
+    own = [place for place, step in enumerate(taken) if step.key.stage == owner]
+    if own and part == "brief":
+        return own[0] - 0.25
+    if own and part == "answer":
+        return own[-1] + 0.25
+    return sum(step.finished_at < checkpoint.created_at for step in taken) - 0.5
 
 
 def _without_reasoning(value: Any) -> Any:

@@ -92,6 +92,12 @@ def after(connection: Connection, run_id: str, number: int, most: int) -> list[L
     return [Logged(*row) for row in _AFTER.rows(connection, {"run": run_id, "after": number, "most": most})]
 
 
+def step_numbers(connection: Connection, run_id: str) -> dict[str, int]:
+    """By label, the number of the event of each journaled step."""
+    query = select(run_events.c.step, run_events.c.number).filter_by(run_id=run_id, type="step")
+    return {row.step: row.number for row in connection.execute(query)}
+
+
 def waits(connection: Connection, run_id: str) -> list[Wait]:
     """Each time that the run has paused, in order, but for any that was stored with no time."""
     column = run_events.c
