@@ -6,7 +6,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import check_page
-from tests.support.command import wait_for
 from tests.support.scripted_model import call
 
 FIRST_STEPS = {
@@ -110,6 +109,9 @@ def test_a_chat_shows_its_thread_its_timers_and_what_it_recalled(tab, team, mode
     tab.get_by_role("link", name="All threads").click()
     expect(tab.get_by_role("row", name="plants & pots/1")).to_contain_text("ada")
     check_page(tab)
+    team.open(f"/runs/{team.get('/runs')[-1]['run_id']}/recalled")
+    expect(tab.get_by_role("main")).to_contain_text("Ada keeps ferns on her balcony.")
+    check_page(tab)
 
 
 def test_a_private_memory_is_found_opened_corrected_and_forgotten(tab, team):
@@ -131,6 +133,7 @@ def test_a_private_memory_is_found_opened_corrected_and_forgotten(tab, team):
     tab.get_by_role("button", name="Erase").click()
     expect(tab.get_by_role("status")).to_contain_text("Erased at")
     assert team.get("/memory", query="Ada", user="ada") == []
+    check_page(tab)
 
 
 @pytest.mark.parametrize(("kind", "owner"), [("user", "user"), ("ticker", "subject")])
@@ -153,6 +156,6 @@ def test_forgetting_gives_a_preview_and_then_a_receipt(tab, team, kind, owner):
     expect(counted(tab, "Runs that lose their text")).to_have_text("1")
     assert [team.get(f"/runs/{each}")["input"] for each in (doomed, spared)] == ["[erased]", "Mine."]
     tab.get_by_role("link", name="All receipts").click()
-    expect(tab.locator("a.id")).to_have_text([wait_for(lambda: team.get("/memory/receipts"))[0]["id"]])
+    expect(tab.locator("a.id")).to_have_text([team.get("/memory/receipts")[0]["id"]])
     if kind == "user":
         check_page(tab)

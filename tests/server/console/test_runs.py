@@ -39,6 +39,35 @@ def test_a_run_that_failed_on_500s_shows_its_prompt_and_the_providers_error(tab,
     check_page(tab)
 
 
+def test_a_run_is_halted_resumed_told_something_and_approved(tab, team, model):
+    replies = iter([Refuse(400), call("refund", order=17), "Done."])
+    model.script = lambda asked: next(replies)
+    team.persona(tools=["shop:refund"], autonomy={"approve_tools": ["refund"]})
+    run_id = team.run("failed")
+    team.sign_in("root", "admin")
+    team.open("/spend/caps")
+    tab.get_by_role("button", name="Halt paid calls").click()
+    expect(tab.get_by_text("Paid calls are halted")).to_be_visible()
+    team.open(f"/runs/{run_id}")
+    tab.get_by_role("button", name="Resume").click()
+    expect(lines(tab).last).to_contain_text("For money waiting")
+    tab.get_by_label("A message for the model").fill("Be quick.")
+    tab.keyboard.press("Enter")
+    expect(tab.get_by_text("The message is sent")).to_be_visible()
+
+    with tab.context.new_page() as other:
+        other.goto(team.address)
+        with other.expect_navigation():
+            other.get_by_role("button", name="Lift the halt").click()
+    expect(tab.get_by_role("button", name="Approve")).to_be_visible()
+    check_page(tab)
+    tab.get_by_role("button", name="Approve").click()
+    expect(status(tab)).to_have_text("completed")
+    team.open(f"/runs/{run_id}/step?label=scout/1/0")
+    expect(tab.get_by_text("A further message for you: Be quick.")).to_be_visible()
+    check_page(tab)
+
+
 def test_a_live_page_keeps_typed_text_the_focus_and_opened_details(tab, team, model):
     second, rest = threading.Event(), model.release
 
