@@ -65,6 +65,7 @@ class _Builder:
         self._spend = reports.spend_of_steps(connection, run.id)
         self._approvals = approvals.of_run(connection, run.id)
         self._journal = {step.key.label: step for step in journal.outline(connection, run.id)}
+        self._steps = steps_of(connection, run.id, list(self._journal.values()))
         self._drafts = run_events.drafts(connection, run.id)
         self._saved = checkpoints.times(connection, run.id)
         # What has not ended is in whatever state the run is.
@@ -75,19 +76,14 @@ class _Builder:
     def entries(self) -> Iterator[Entry]:
         """In the order that they began, each followed by those within it."""
         asked = {each.step for each in self._approvals if each.kind == "question"}  # A wait stands for each of these.
-        steps = (
-            each
-            for each in steps_of(self._connection, self._run.id, list(self._journal.values()))
-            if each.label not in asked
-        )
-        found = {each.key: each for each in map(self._step, steps)}
+        found = {step.label: self._step(step) for step in self._steps if step.label not in asked}
         for pin in self._run.delegates:
             found[pin.name] = self._delegate(pin.name, pin.persona or pin.name, found.get(pin.name))
         stages = list(self._stages())
         for entry in found.values():
             enclosing = (entry.key.rsplit("/", cut)[0] for cut in range(2, entry.key.count("/")))
             self._within[next((key for key in enclosing if key in found), entry.key.split("/")[0])].append(entry)
-        for wait in (*map(_asked, self._approvals), *self._pauses(list(found.values()))):
+        for wait in (*map(_asked, self._approvals), *self._pauses()):
             self._within[_place_of(wait, found, stages)].append(wait)
         named = {stage.key for stage in stages} | found.keys()
         stages += [Entry(key=key, kind="stage", name=key, state="done") for key in self._within if key not in named]
@@ -173,11 +169,12 @@ class _Builder:
             has_step=bool(call),
         )
 
-    def _pauses(self, steps: list[Entry]) -> Iterator[Entry]:
+    def _pauses(self) -> Iterator[Entry]:
         """A pause is taken to last until the next thing that the run did."""
         pauses = run_events.waits(self._connection, self._run.id)
         moments = [each.created_at for each in pauses]
-        moments += [moment for each in steps if (moment := each.ended_at if each.kind == "wait" else each.began_at)]
+        moments += [attempt.created_at for step in self._steps for attempt in step.attempts]
+        moments += [step.finished_at for step in self._journal.values()]
         for pause in pauses:
             ended = min((each for each in moments if each > pause.created_at), default=self._stopped_at)
             is_over = ended is not None or self._run.status != "paused"

@@ -63,6 +63,8 @@ def test_a_run_is_halted_resumed_told_something_and_approved(tab, team, model):
     check_page(tab)
     tab.get_by_role("button", name="Approve").click()
     expect(status(tab)).to_have_text("completed")
+    _stage, retried, wait, *_ = team.get(f"/runs/{run_id}/timeline")["entries"]
+    assert retried["began_at"] < wait["began_at"] < wait["ended_at"] < retried["ended_at"]
     team.open(f"/runs/{run_id}/step?label=scout/1/0")
     expect(tab.get_by_text("A further message for you: Be quick.")).to_be_visible()
     check_page(tab)
