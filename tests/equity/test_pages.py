@@ -178,3 +178,11 @@ def test_a_note_and_its_figures_are_exported(tab, site):
     assert site.get("/notes/AAPL/figures").content.decode("utf-8-sig").splitlines() == figures.splitlines()
     assert "| iPhone | 44582000000 | 39296000000 | USD |" in downloaded(tab, "Segments as Markdown")
     assert site.get("/notes/AAPL/figures", "empty").status_code == 404
+
+
+def test_a_companys_page_leads_to_a_preview_of_forgetting_it(tab, site):
+    site.open(tab, "/notes/WMT")
+    tab.get_by_role("button", name="Forget WMT").click()
+    expect(tab).to_have_url(f"{site.address}/memory/forget/preview")
+    expect(tab.locator("main")).to_contain_text("WMT")
+    assert site.get("/notes/WMT").status_code == 200
