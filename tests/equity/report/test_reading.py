@@ -44,6 +44,14 @@ def test_real_files_give_every_expected_figure(name, reader):
         assert {key: found.get(key) for key in wanted} == wanted, file
 
 
+@needs_shared
+def test_two_tables_of_one_total_are_not_both_counted_towards_it():
+    figures = [each for each in read_report_file(EDGAR / "reports" / "AAPL-2025-08-01.htm.gz") if each.segment]
+    lines = {each.segment: each for each in figures if each.cut == "product"}
+    assert lines["Products"].is_nested
+    assert sum(each.value for each in lines.values() if not each.is_nested) == 94_036_000_000
+
+
 def test_segments_are_named_by_the_heading_of_their_rows_and_include_sales_between_them(page, read):
     page.table(
         ["Pumps &amp; Valves segment<sup>(1)</sup>"],

@@ -67,7 +67,7 @@ class PartFigure(Figure):
     cut: Cut
     year_ago: int | float | None
     is_nested: bool
-    """It is counted within another, so it does not add to the total."""
+    """It lies within another figure of its cut, or overlaps others, so it does not add to the total."""
 
 
 class Tie(NamedTuple):
@@ -105,7 +105,8 @@ def tie(parts: Sequence[Part], total: float, unit: float, adjustments: Sequence[
 def figures_of(breakdowns: Sequence[Breakdown], label: str, currency: str, source: str) -> list[PartFigure]:
     """Each part once, under a name that no other part with the same metric has."""
     found: dict[tuple[str, str], PartFigure] = {}
-    for breakdown in breakdowns:
+    for at, breakdown in enumerate(breakdowns):
+        is_overlapping = any(_covers(earlier, breakdown) for earlier in breakdowns[:at])
         for part in breakdown.parts:
             name = _distinct(part, breakdown, breakdowns)
             if (known := found.get((breakdown.metric, name.lower()))) and known.value != part.value:
@@ -119,10 +120,17 @@ def figures_of(breakdowns: Sequence[Breakdown], label: str, currency: str, sourc
                 source=source,
                 segment=name,
                 cut=breakdown.cut,
-                **part.model_dump(exclude={"label"}),
+                is_nested=part.is_nested or is_overlapping,
+                **part.model_dump(exclude={"label", "is_nested"}),
             )
             found.setdefault((breakdown.metric, name.lower()), figure)
     return list(found.values())
+
+
+def _covers(first: Breakdown, second: Breakdown) -> bool:
+    """Whether the first already divides the same amount in the same way, so that their parts must not be added."""
+    wholes = [each.total.label if each.total else "" for each in (first, second)]
+    return (first.metric, first.cut) == (second.metric, second.cut) and wholes[0] in ("", wholes[1])
 
 
 def _distinct(part: Part, breakdown: Breakdown, breakdowns: Sequence[Breakdown]) -> str:
