@@ -1,7 +1,7 @@
 import pytest
 
 from perdure.core.errors import InputError, NewerFormatError
-from perdure.core.settings import expand, load_settings
+from perdure.core.settings import expand, load_settings, write_settings
 
 
 def load(tmp_path, text, encoding="utf-8"):
@@ -53,3 +53,11 @@ def test_a_key_is_needed_only_when_its_model_is_used(tmp_path):
     assert expand(settings.llms["main"]["base_url"], "llms") == "here"
     with pytest.raises(InputError, match="Export NO_SUCH_KEY"):
         expand(settings.llms, "llms")
+
+
+@pytest.mark.parametrize("text", ['{"attempts": 2}\n', "  attempts: 2\n"])
+def test_a_key_is_not_added_where_it_would_spoil_the_file(tmp_path, text):
+    (path := tmp_path / "perdure.yaml").write_text(text)
+    with pytest.raises(InputError, match='Add `log_level: "info"` to it yourself'):
+        write_settings(path, {"log_level": "info"})
+    assert path.read_text() == text

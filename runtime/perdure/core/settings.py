@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import platformdirs
+import yaml
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as UnreadableVariable
@@ -24,6 +25,7 @@ from perdure.core.yamlfile import MAX_BYTES, Document, explain, read_documents
 
 FORMAT = 1
 FILE_NAME = "perdure.yaml"
+"""The name of the settings file in the home."""
 PREFIX = "PERDURE_"
 
 Components = dict[str, dict[str, Any]]
@@ -50,6 +52,8 @@ format: 1
 
 
 class Settings(BaseSettings):
+    """The keys of `perdure.yaml`, with `PERDURE_*` variables applied."""
+
     model_config = SettingsConfigDict(
         env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
     )
@@ -201,7 +205,12 @@ def write_settings(path: Path, values: Mapping[str, str]) -> None:
     text = read_text(path, max_bytes=MAX_BYTES) if path.exists() else _TEMPLATE
     kept = [line for line in text.splitlines() if line.partition(":")[0] not in values]
     added = [f"{key}: {json.dumps(value)}" for key, value in values.items()]
-    write_atomically(path, "\n".join([*kept, *added, ""]).encode())
+    edited = "\n".join([*kept, *added, ""])
+    try:
+        yaml.safe_load(edited)
+    except yaml.YAMLError:  # As when the whole file is in braces, or is indented.
+        raise SettingsError(f"{path} has no place for a new line. Add `{', '.join(added)}` to it yourself.") from None
+    write_atomically(path, edited.encode())
 
 
 def expand(value: Any, where: str) -> Any:
