@@ -76,7 +76,7 @@ def note_outcome(database: Database, message: Message, error: str | None) -> Non
         if (stored := registry.find(connection, message.team, message.agent)) is None:
             return
         if error is None:
-            incidents.resolve(connection, stored, known[0], f"{stored.name} has recovered", f"Its {kind} works again.")
+            incidents.resolve(connection, stored, known[0], f"Its {kind} works again.")
         elif message.target in stored.targets:
             body = f"{error}\n\nEach message is tried for about a day. `perdure agents show {stored.name}` lists them."
             incidents.report(

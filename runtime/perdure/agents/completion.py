@@ -6,7 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from perdure.agents import events, registry, run_health, unchanged, wakeups
-from perdure.agents.run_health import about, explanation, name_of, title_of
+from perdure.agents.incidents import name_of
+from perdure.agents.run_health import about, explanation, title_of
 from perdure.core.cloudevents import Event
 from perdure.core.keys import digest
 from perdure.core.names import MAIN_BRANCH

@@ -61,7 +61,7 @@ class DiskWatch:
             over = [(a, each) for a in agents for each in incidents.of_agent(connection, a.team, a.name, **this)]
         for stored, incident in over:
             with database.write() as connection:
-                incidents.resolve(connection, stored, incident, "The disk has room again", said)
+                incidents.resolve(connection, stored, incident, said)
 
     def _messengers(self) -> list[StoredAgent]:
         """Enough agents to reach every target of alerts, since many may have the same."""

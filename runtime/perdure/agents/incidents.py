@@ -7,6 +7,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from perdure.core.clock import now
 from perdure.core.keys import digest
+from perdure.core.text import one_line
 from perdure.delivery import outbox
 from perdure.delivery.outbox import Sender
 from perdure.store.agent_tables import incidents
@@ -52,8 +53,18 @@ def report(
         connection.execute(update(incidents).filter_by(**own, subject=subject).values(told_at=now()))
 
 
-def resolve(connection: Connection, sender: Sender, incident: Incident, title: str, body: str, **about: Any) -> None:
+def resolve(connection: Connection, sender: Sender, incident: Incident, body: str, **about: Any) -> None:
     """Close it, and say so if its owner was told of it."""
     own = delete(incidents).filter_by(team=sender.team, agent=sender.name, kind=incident.kind, subject=incident.subject)
     if connection.execute(own).rowcount and incident.told_at:
-        outbox.post_alert(connection, sender, digest("over", *incident), title, body, **about)
+        outbox.post_alert(connection, sender, digest("over", *incident), _recovery(sender, incident), body, **about)
+
+
+def name_of(sender: Sender, subject: str | None) -> str:
+    return " on ".join(filter(None, [sender.name, subject and one_line(subject, 80)]))
+
+
+def _recovery(sender: Sender, incident: Incident) -> str:
+    if incident.kind == "disk filling":
+        return "The disk has room again"
+    return f"{name_of(sender, incident.subject if incident.kind == 'failing' else None)} has recovered"

@@ -189,7 +189,7 @@ def _note_outage(
     for incident in over:
         with services.database.write() as connection:
             said = f"It can check for {source.looks_for} again."
-            incidents.resolve(connection, stored, incident, f"{stored.name} has recovered", said)
+            incidents.resolve(connection, stored, incident, said)
 
 
 def _described(stored: StoredAgent, source: EventSource, kind: str, failures: Sequence[str]) -> tuple[str, str]:

@@ -7,7 +7,6 @@ from perdure.agents.incidents import Incident, Kind
 from perdure.agents.registry import StoredAgent
 from perdure.budget import reports
 from perdure.core.names import MAIN_BRANCH
-from perdure.core.text import one_line
 from perdure.delivery.outbox import Sender
 from perdure.store import runs
 from perdure.store.runs import Run
@@ -20,8 +19,7 @@ def judge(connection: Connection, stored: StoredAgent, run: Run) -> None:
         incidents.report(connection, stored, kind, subject, title, f"{explanation(run)} {_ONCE}", **about(run))
 
     def resolve(incident: Incident, body: str) -> None:
-        title = f"{name_of(stored, incident.subject)} has recovered"
-        incidents.resolve(connection, stored, incident, title, body, depth=run.request.depth)
+        incidents.resolve(connection, stored, incident, body, depth=run.request.depth)
 
     if run.status == "failed":
         return report("failing", _scope(stored, run), title_of(stored, run))
@@ -44,15 +42,11 @@ def judge(connection: Connection, stored: StoredAgent, run: Run) -> None:
 def recover_quietly(connection: Connection, stored: StoredAgent, subject: str) -> None:
     """The subject needs no run, as when a person has done its work, and so no run would end its failure."""
     for each in incidents.of_agent(connection, stored.team, stored.name, kind="failing", subject=subject):
-        incidents.resolve(connection, stored, each, f"{name_of(stored, subject)} has recovered", "It is up to date.")
-
-
-def name_of(sender: Sender, subject: str | None) -> str:
-    return " on ".join(filter(None, [sender.name, subject and one_line(subject, 80)]))
+        incidents.resolve(connection, stored, each, "It is up to date.")
 
 
 def title_of(sender: Sender, run: Run) -> str:
-    return f"{name_of(sender, run.subject)}: run {run.status}"
+    return f"{incidents.name_of(sender, run.subject)}: run {run.status}"
 
 
 def explanation(run: Run) -> str:

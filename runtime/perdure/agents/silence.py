@@ -46,7 +46,7 @@ def _tell(connection: Connection, stored: StoredAgent) -> None:
         incidents.report(connection, stored, "silent", "", f"{stored.name} has gone silent", body)
         return
     for incident in incidents.of_agent(connection, stored.team, stored.name, kind="silent"):
-        incidents.resolve(connection, stored, incident, f"{stored.name} has recovered", "It is working again.")
+        incidents.resolve(connection, stored, incident, "It is working again.")
 
 
 def _why_silent(connection: Connection, stored: StoredAgent) -> str | None:
