@@ -1,34 +1,15 @@
 """How much the store's file grows for each run of an agent, with its wake-up and every index."""
 
-import random
-import string
 from pathlib import Path
 
 from benchmarks.rig import FREE, SCOUT, fresh_home
-from perdure.api import StageContext, Unchanged
 from tests.support.command import Perdure, wait_for
 from tests.support.scripted_model import ScriptedModel
+from tests.support.watching import words
 
 RUNS = 400
 PAGES = 20
 ROOT = str(Path(__file__).resolve().parents[1])
-
-
-def words(size: int, seed: str) -> str:
-    """They compress less well than prose does."""
-    return "".join(random.Random(seed).choices(string.ascii_lowercase + "     ", k=size))
-
-
-def fetch(page: str) -> str:
-    return words(2000, page)
-
-
-async def check(context: StageContext) -> str | Unchanged:
-    page = await context.step(fetch, context.subject)
-    if page == context.state.get("page"):
-        return Unchanged()
-    context.state["page"] = page
-    return page
 
 
 def size_after(perdure: Perdure, agent: str, rounds: int) -> int:
@@ -51,7 +32,7 @@ def measure() -> dict[str, float]:
             SCOUT | {"instructions": words(2048, "instructions")},
             agent | {"name": "lookout", "pipeline": ["scout"], "subjects": [f"s{each}" for each in range(RUNS // 4)]},
             agent
-            | {"name": "watch", "pipeline": [f"{__name__}:check"], "import_paths": [ROOT]}
+            | {"name": "watch", "pipeline": ["tests.support.watching:check"], "import_paths": [ROOT]}
             | {"subjects": [f"page-{each}" for each in range(PAGES)]},
         )
         perdure.up()

@@ -9,12 +9,13 @@ from datetime import timedelta
 import pytest
 from pydantic import BaseModel
 
-from perdure.api import Budget, InputError, MemoryPolicy, Persona, StageContext, ToolContext, Unchanged, tool
+from perdure.api import Budget, InputError, MemoryPolicy, Persona, StageContext, ToolContext, tool
 from perdure.control.agents import send_event
 from perdure.core.cloudevents import Event
 from perdure.engine import execution
 from perdure.erasure.forgetting import forget
 from perdure.erasure.target import Target
+from tests.support import watching
 from tests.support.scripted_model import Refuse, Say
 from tests.support.stored_text import unpacked
 
@@ -50,23 +51,11 @@ def stored_text(client):
         return f"{rows} {unpacked(connection.exec_driver_sql)}"
 
 
-async def test_a_quiet_day_costs_nothing_and_state_is_kept_by_subject_and_user(open_client, model):
-    pages = {"a": "one", "b": "one"}
-
-    def fetch(address: str) -> str:
-        return pages[address]
-
-    async def check(context: StageContext) -> str | Unchanged:
-        page = await context.step(fetch, context.subject)
-        if page == context.state.get("page"):
-            return Unchanged()
-        context.state["page"] = page
-        return page
-
+async def test_a_quiet_day_costs_nothing_and_state_is_kept_by_subject_and_user(open_client, model, monkeypatch):
     async with open_client() as client:
 
         async def look(subject, **who):
-            result = await finished(client, [check, persona("judge")], subject=subject, **who)
+            result = await finished(client, [watching.check, persona("judge")], subject=subject, **who)
             return result.status, result.model_calls
 
         assert [await look("a"), await look("a"), await look("b")] == [
@@ -75,7 +64,7 @@ async def test_a_quiet_day_costs_nothing_and_state_is_kept_by_subject_and_user(o
             ("completed", 1),
         ]
         assert await look("a", user="ann") == ("completed", 1)
-        pages["a"] = "two"
+        monkeypatch.setitem(watching.EDITED, "a", "two")
         assert await look("a") == ("completed", 1)
     assert "two" in model.requests[-1].text
 

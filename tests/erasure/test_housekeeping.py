@@ -20,6 +20,7 @@ from perdure.plugin.store import Expiry, holds, metadata
 from perdure.store.schema import Instant
 from perdure.testing import call
 from tests.support.stores import on_both
+from tests.support.watching import check, fetch
 
 MINUTELY = [{"cron": "* * * * *"}]
 
@@ -27,19 +28,6 @@ MINUTELY = [{"cron": "* * * * *"}]
 @pytest.fixture
 def perdure_settings(store_url):
     return {"keep_unchanged_runs": 3, "database_url": store_url}
-
-
-def fetch(page: str) -> str:
-    """Fetch a page."""
-    return f"The page {page}."
-
-
-async def check(context: StageContext) -> str | Unchanged:
-    page = await context.step(fetch, context.subject)
-    if page == context.state.get("page"):
-        return Unchanged()
-    context.state["page"] = page
-    return page
 
 
 async def remember(context: StageContext) -> Unchanged:

@@ -7,9 +7,11 @@ import threading
 import time
 from collections import deque
 from datetime import date
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import NamedTuple
+
+from tests.support.loopback import Loopback
 
 NOT_FOUND = b'<?xml version="1.0" encoding="UTF-8"?>\n<Error><Code>NoSuchKey</Code></Error>'
 INDEX = """<html><body><table class="tableFile" summary="Document Format Files">
@@ -29,7 +31,7 @@ class Fault(NamedTuple):
     """Close the connection half way through the body."""
 
 
-class EdgarServer:
+class EdgarServer(Loopback):
     """Use as a context manager.
 
     `today` hides later filings and facts, and `facts_through` holds facts further back, as EDGAR's own lag does.
@@ -49,18 +51,9 @@ class EdgarServer:
         self._faults: dict[str, deque[Fault]] = {}
         self._bodies: dict[tuple, bytes] = {}
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.handle_error = lambda *_: None  # A client may drop a connection that it was keeping alive.
-        self._server.edgar = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
 
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+    def handler(self):
+        return _Handler
 
     def fail(self, part: str, fault: Fault, times: int = 1):
         """Answer the next requests whose path contains `part` with `fault`."""
@@ -153,7 +146,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        reply = self.server.edgar.reply(self.path, self.headers.get("User-Agent", ""))
+        reply = self.server.service.reply(self.path, self.headers.get("User-Agent", ""))
         self.send_response(reply.status)
         for name, value in (*reply.headers, ("Content-Length", str(len(reply.body)))):
             self.send_header(name, value)

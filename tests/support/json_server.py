@@ -1,42 +1,34 @@
 """A loopback HTTP server in a thread, for test services that take and return JSON."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.loopback import Loopback
 
 
-class JsonServer:
+class JsonServer(Loopback):
     """Subclasses define `answer(path, headers, raw_body) -> (status, headers, JSON value or bytes)`."""
 
-    def __enter__(self):
-        service = self
+    def handler(self):
+        return _Handler
 
-        class Handler(BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
-            disable_nagle_algorithm = True
 
-            def do_POST(self):
-                raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                status, headers, value = service.answer(self.path, self.headers, raw)
-                body = value if isinstance(value, bytes) else json.dumps(value).encode()
-                self.send_response(status)
-                for name, text in {"Content-Type": "application/json", "Content-Length": len(body), **headers}.items():
-                    self.send_header(name, str(text))
-                self.end_headers()
-                self.wfile.write(body)
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
-            def log_message(self, *_):
-                pass
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, headers, value = self.server.service.answer(self.path, self.headers, raw)
+        body = value if isinstance(value, bytes) else json.dumps(value).encode()
+        self.send_response(status)
+        for name, text in {"Content-Type": "application/json", "Content-Length": len(body), **headers}.items():
+            self.send_header(name, str(text))
+        self.end_headers()
+        self.wfile.write(body)
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self._server.handle_error = lambda *_: None  # Crash tests kill clients in the middle of a request.
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+    def log_message(self, *_):
+        pass
 
 
 def aws_environment(**endpoints):

@@ -8,9 +8,10 @@ import struct
 import threading
 import zlib
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.loopback import Loopback
 
 OUTPUT_TOKENS = 1000
 # With this price, every reply costs ten cents, which is also its worst case.
@@ -79,7 +80,7 @@ def call(name, **arguments):
     return Say(calls=[(name, arguments)])
 
 
-class ScriptedModel:
+class ScriptedModel(Loopback):
     """`script` takes an Asked and returns text, or a Say, Refuse, Raw, Stream or Trickle. It may wait for `release`."""
 
     def __init__(self, script=lambda asked: "Done."):
@@ -87,9 +88,9 @@ class ScriptedModel:
         self.requests = []
         self.streams = True  # Otherwise it ignores a request to stream.
         self.release = threading.Event()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def handler(self):
+        return _Handler
 
     def llm(self, **keys):
         declared = {"_type": "openai", "model_name": "scripted", "base_url": f"{self.url}/v1"}
@@ -127,22 +128,9 @@ class ScriptedModel:
             return converse_events(reply, pieces)
         return completion_chunks(reply, pieces, asked.body.get("stream_options", {}).get("include_usage"))
 
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
     def __exit__(self, *_):
         self.release.set()
-        self._server.shutdown()
-        self._server.server_close()
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
-    def handle_error(self, request, client_address):
-        with suppress(ConnectionError):  # The tests kill its clients.
-            raise
+        super().__exit__()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -150,7 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        model = self.server.model
+        model = self.server.service
         sent = self.rfile.read(length := int(self.headers["Content-Length"]))
         if len(sent) < length:
             return
