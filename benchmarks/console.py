@@ -1,8 +1,8 @@
 """The console's slowest page, over generated data.
 
-There are 50,000 runs, five minutes apart, each with three steps and their ledger rows. Half are an agent's and half
-are in users' threads. One in ten has an approval, and one in fifty has failed. 500 companies have eight notes each.
-One further run has 299 steps. Run this module to see the figure for each page.
+There are 50,000 runs, all within the last four weeks, each with three steps and their ledger rows. Half are an
+agent's and half are in users' threads. One in ten has an approval, and one in fifty has failed. 500 companies have
+eight notes each. One further run has 299 steps. Run this module to see the figure for each page.
 """
 
 import statistics
@@ -25,7 +25,7 @@ from tests.support.scripted_model import ScriptedModel, call
 from tests.support.shared import EDGAR
 
 TICKERS, RUNS, NOTES_EACH, USERS, LONG_RUN_TURNS = 500, 50_000, 8, 5_000, 150
-APART = timedelta(minutes=5)
+APART = timedelta(seconds=45)
 PAGES = """
     / /companies /notes/T0007 /agents /agents/desk /agents/desk?q=absent /personas /personas/scout
     /runs /runs?status=failed /runs?agent=desk&status=failed /runs?page=900 /runs?q=T0007 /runs?q=absent
