@@ -10,6 +10,7 @@ export PATH := $(PATH):$(abspath $(TOOLS))/bin
 export AWS_EC2_METADATA_DISABLED := true
 export HF_HUB_DISABLE_TELEMETRY := 1
 export NAT_TELEMETRY_ENABLED := false
+export NO_MKDOCS_2_WARNING := 1
 
 .PHONY: demo install tools compiled test test-slow test-all test-deploy test-llm chaos chaos-short simulate soak fuzz lint docs bench eval reference histories
 
@@ -70,7 +71,7 @@ eval: compiled $(VENV)/.has-eval
 	$(BIN)/python -m benchmarks.evaluation $(if $(MODEL),--model $(MODEL))
 
 reference: $(VENV)/.has-dev
-	$(BIN)/python -m tests.support.reference
+	$(BIN)/python -m tests.docs.reference
 
 histories: $(VENV)/.has-dev
 	$(BIN)/python -m tests.workflows.record

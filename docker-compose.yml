@@ -1,4 +1,4 @@
-# Perdure on PostgreSQL and Temporal, on one machine. See docs/deployment.md.
+# Perdure on PostgreSQL and Temporal, on one machine. See docs/operations/deployment.md.
 name: perdure
 
 x-perdure: &perdure

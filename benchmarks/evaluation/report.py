@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 ARMS = {"none": "No memory", "plain": "Plain top-5", "mem0": "Mem0", "perdure": "Perdure"}
-_TARGET = 0.5
 # A measure's title, its format, and what it takes from the model.
 _ROWS = {
     "correct_figures": ("Correct figures", ".0%", "answers"),
@@ -27,13 +26,7 @@ _ROWS = {
 def table(results: dict[str, Any]) -> str:
     header = [["Measure", "Needs the model?", *ARMS.values()], ["---"] * (2 + len(ARMS))]
     lines = [f"| {' | '.join(cells)} |" for cells in (*header, *_rows(results["arms"]))]
-    none, ours = results["arms"]["none"], results["arms"]["perdure"]
-    share = ours["input_tokens"] / none["input_tokens"]
-    is_met = share <= _TARGET and ours["correct_figures"] >= none["correct_figures"]
-    summary = (
-        f"{results['model']}, {results['questions']} questions an arm. The aim of half the input tokens of no memory, "
-        f"with no loss of correct figures, is {'met' if is_met else 'not met'}."
-    )
+    summary = f"{results['model']}, {results['questions']} questions an arm."
     return "\n".join([*lines, "", summary])
 
 

@@ -1,4 +1,4 @@
-# Memory on S3 Vectors and the model on Bedrock, each process in its own role. See docs/deployment.md.
+# Memory on S3 Vectors and the model on Bedrock, each process in its own role. See docs/operations/deployment.md.
 #   docker compose -f docker-compose.yml -f deploy/compose/aws.yml up --detach
 x-aws: &aws
   # Compose cannot write a config into a read-only container.

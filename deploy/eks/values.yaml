@@ -1,4 +1,4 @@
-# The chart's values for docs/deployment.md, which gives those that depend on your account with --set.
+# The chart's values for docs/operations/deployment.md, which gives those that depend on your account with --set.
 aws: {region: us-east-1}
 settings:
   memory:

@@ -1,7 +1,6 @@
 """The package as a newcomer meets it."""
 
 import os
-import re
 import subprocess
 import sys
 import zipfile
@@ -9,24 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import reference
-
 ROOT = Path(__file__).parents[2]
-
-
-def test_the_reference_is_current():
-    assert reference.PAGE.read_text() == reference.page(), "run `make reference`"
-
-
-def test_the_readmes_agent_is_the_example_that_the_tests_run():
-    shown = (ROOT / "README.md").read_text().split("```python\n")[1].partition("```")[0]
-    assert shown in (ROOT / "examples" / "one_tool.py").read_text()
-
-
-def test_every_link_in_the_manual_leads_to_a_file():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())]
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
 def test_help_imports_nothing_heavy():

@@ -83,9 +83,11 @@ def test_each_alert_fires_on_trouble_and_not_on_its_near_misses(tmp_path):
 
 
 def test_each_alert_has_its_section_of_the_runbook():
-    sections = re.findall(r"^## (Perdure\w+)$", (ROOT / "docs" / "runbook.md").read_text(), re.MULTILINE)
+    sections = re.findall(r"^## (Perdure\w+)$", (ROOT / "docs" / "operations" / "runbook.md").read_text(), re.MULTILINE)
     assert sections == list(ALERTS)
-    assert all(rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}" for name, rule in ALERTS.items())
+    assert all(
+        rule["annotations"]["runbook"] == f"docs/operations/runbook.md#{name.lower()}" for name, rule in ALERTS.items()
+    )
 
 
 def test_a_worker_exposes_every_metric_that_the_rules_and_the_runbook_name(perdure):
@@ -93,5 +95,7 @@ def test_a_worker_exposes_every_metric_that_the_rules_and_the_runbook_name(perdu
     exposed = set()
     for name, kind in re.findall(r"^# TYPE (\w+) (\w+)", httpx.get(f"{monitor}/metrics").text, re.MULTILINE):
         exposed |= {name, f"{name}_bucket", f"{name}_count"} if kind == "histogram" else {name}
-    named = set(re.findall(r"\bperdure_\w+", RULES.read_text() + (ROOT / "docs" / "runbook.md").read_text()))
+    named = set(
+        re.findall(r"\bperdure_\w+", RULES.read_text() + (ROOT / "docs" / "operations" / "runbook.md").read_text())
+    )
     assert named and named <= exposed

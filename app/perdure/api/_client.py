@@ -44,7 +44,7 @@ stand_ins: list[Callable[[str, bool], Local]] = []
 
 
 class Client:
-    """Made by `connect`. Its groups have what the commands of the same names do."""
+    """What `connect` gives. Its groups, such as `client.runs`, do what the commands of the same names do."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -118,6 +118,7 @@ class Client:
         return changes
 
     async def get(self, run_id: str) -> RunHandle:
+        """A handle on an existing run. Raises InputError if the team has none with that id."""
         report = await self._backend.call(RunOperations.show, run_id)
         return RunHandle(self._backend, report.run_id)
 

@@ -28,6 +28,7 @@ class RunHandle:
 
     def __init__(self, backend: Backend, run_id: str) -> None:
         self.id = run_id
+        """The run's id."""
         self._backend = backend
         self._own = _OwnWork(backend, backend.worker, run_id) if isinstance(backend, Local) and backend.worker else None
 
@@ -66,6 +67,7 @@ class RunHandle:
         await self._backend.call(RunOperations.signal, self.id, text)
 
     async def cancel(self) -> None:
+        """End the run. A call in flight finishes, and no other begins."""
         await self._backend.call(RunOperations.cancel, self.id)
 
     async def resume(self, pipeline: Pipeline | None = None) -> None:
@@ -92,6 +94,7 @@ class RunHandle:
         await self._decide(approval_id, comment, approve=True)
 
     async def reject(self, approval_id: str, *, comment: str | None = None) -> None:
+        """Reject one of the report's `approvals`, and go on without that action."""
         await self._decide(approval_id, comment, approve=False)
 
     async def fork(self, stage: str, personas: Sequence[str] = ()) -> "RunHandle":

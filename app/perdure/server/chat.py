@@ -43,6 +43,7 @@ def models(caller: ApiCaller) -> dict[str, Any]:
 
 @router.get("/models/{name}")
 def model(caller: ApiCaller, name: str) -> dict[str, Any]:
+    """One persona, as OpenAI's protocol describes a model."""
     chat.check_persona(caller, name)
     found: dict[str, Any] = chat_protocol.model_list([name])["data"][0]
     return found

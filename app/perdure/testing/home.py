@@ -46,6 +46,7 @@ class Clock:
         self._home, self._worker = home, worker
 
     def now(self) -> datetime:
+        """The time by this clock."""
         return clock.now()
 
     def set(self, moment: datetime) -> None:
@@ -66,6 +67,7 @@ class Home:
     """A method that takes a run takes its `Result` or its id, and returns how the run stands afterwards."""
 
     run = staticmethod(run)
+    """The same as `perdure.api.run`."""
 
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
         self.folder, self.model = folder, ScriptedModel()
@@ -94,7 +96,7 @@ class Home:
             raise AssertionError(f"No run came to the crash that was planned at `{crash.step}`. Check its name.")
 
     def apply(self, *definitions: Persona | Agent | str | os.PathLike[str]) -> None:
-        """Personas, agents, and files or folders of YAML."""
+        """Apply personas, agents, and files or folders of YAML."""
         for path in (each for each in definitions if isinstance(each, str | os.PathLike)):
             applying.apply_path(self._services, Path(path), DEFAULT_TEAM)
         objects = [each for each in definitions if not isinstance(each, str | os.PathLike)]
@@ -111,40 +113,50 @@ class Home:
         self._worker.planned.append(PlannedCrash(step, _POINTS[when], nth))
 
     def resume(self, run: Result | str) -> Result:
+        """Let a paused, failed or interrupted run go on."""
         adopt(self._services, self._find(run), self._worker.queue)
         return self.result(self._worker.finish(_id(run)).id)
 
     def answer(self, run: Result | str, text: str) -> Result:
+        """Answer the run's question, and let it go on."""
         self._team.runs.answer(_id(run), text)
         return self.resume(run)
 
     def approve(self, run: Result | str) -> Result:
-        """Approve all that it waits for."""
+        """Approve all that the run waits for, and let it go on."""
         return self._decide(run, approve=True)
 
     def reject(self, run: Result | str) -> Result:
+        """Reject all that the run waits for, and let it go on."""
         return self._decide(run, approve=False)
 
     def send_event(self, type: str, **attributes: Any) -> list[Result]:
-        """It takes `subject`, `user`, `data`, `id` and `source`, and returns the runs that the event let go."""
+        """Send an event, and return the runs that it started or let go on.
+
+        It takes `subject`, `user`, `data`, `id` and `source`.
+        """
         self._team.events.send(event_from(type, **attributes))
         return self.clock.advance()
 
     def trigger(self, agent: str, subjects: Sequence[str] = ()) -> list[Result]:
+        """Wake an agent now, and return the runs that it made."""
         self._team.agents.trigger(agent, tuple(subjects))
         return self.clock.advance()
 
     def result(self, run: Result | str) -> Result:
+        """How the run stands."""
         return results_of(self._services, [self._find(run)])[0]
 
     def inspect(self, run: Result | str) -> RunReport:
+        """The run with its steps."""
         return self._team.runs.show(_id(run))
 
     def messages(self, thread: str, user: str | None = None) -> list[ThreadMessage]:
+        """A thread's messages, in order."""
         return self._team.threads.show(thread, user).messages
 
     def timers(self) -> list[Timer]:
-        """Those that have not fired."""
+        """The timers that have not fired."""
         return self._team.timers.list()
 
     def deliveries(self) -> list[outbox.Message]:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Call(NamedTuple):
+    """A tool call in a scripted reply. `call` makes one."""
+
     name: str
     arguments: dict[str, Any]
 
@@ -40,22 +42,25 @@ class Asked:
 
     @property
     def text(self) -> str:
-        """Of all its messages."""
+        """The text of all its messages."""
         return "\n".join(each.text for each in self.messages)
 
     @property
     def last(self) -> "Message":
+        """Its last message."""
         return self.messages[-1]
 
 
 class ScriptedModel:
-    """It stands for every model that a persona, a tool or a hosted agent asks for."""
+    """The model that every persona, tool and hosted agent gets in a test."""
 
     def __init__(self) -> None:
         self.requests: list[Asked] = []
+        """What it has been asked, in order."""
         self.script: Callable[[Asked], Scripted] | None = None
         """Answers once the replies that were given to `say` have run out."""
         self.usd_per_call = 0.01
+        """What each call costs."""
         self._replies: deque[Scripted] = deque()
         self._lock = threading.Lock()
 

@@ -41,6 +41,7 @@ def companies(caller: CurrentCaller) -> list[Headline]:
 
 @api.get("/companies/{ticker}/notes")
 def company_notes(caller: CurrentCaller, ticker: str) -> list[Headline]:
+    """A company's notes, the newest first."""
     with caller.services.database.read() as connection:
         if found := notes.headlines(connection, caller.team, ticker):
             return found
@@ -49,6 +50,7 @@ def company_notes(caller: CurrentCaller, ticker: str) -> list[Headline]:
 
 @api.get("/notes/{note_id}")
 def note(caller: CurrentCaller, note_id: str) -> Note:
+    """A note by its id, or a ticker's latest."""
     with caller.services.database.read() as connection:
         return notes.find(connection, caller.team, note_id)
 
@@ -74,6 +76,7 @@ def export_companies(
 @api.get("/notes/{note_id}/markdown")
 @console.get("/notes/{note_id}/markdown")
 def export_note(caller: CurrentCaller, note_id: str) -> Response:
+    """The note as a Markdown file."""
     found = note(caller, note_id)
     return markdown_download(f"{found.label}-{found.known_at}", found.markdown)
 

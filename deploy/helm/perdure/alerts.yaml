@@ -8,7 +8,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: No Perdure process is being scraped.
-          runbook: docs/runbook.md#perduredown
+          runbook: docs/operations/runbook.md#perduredown
 
       - alert: PerdureStoreDown
         expr: min(perdure_store_up) == 0
@@ -16,7 +16,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: A process cannot reach the store.
-          runbook: docs/runbook.md#perdurestoredown
+          runbook: docs/operations/runbook.md#perdurestoredown
 
       # A long watchlist makes wake-ups wait every morning. That is trouble only if none of them is starting.
       - alert: PerdureWakeupsStuck
@@ -25,7 +25,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: Wake-ups are due, and no run has started for ten minutes.
-          runbook: docs/runbook.md#perdurewakeupsstuck
+          runbook: docs/operations/runbook.md#perdurewakeupsstuck
 
       - alert: PerdureWakeupsLate
         expr: max(perdure_oldest_wakeup_seconds) > 3600
@@ -33,7 +33,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: A wake-up has waited over an hour for its run.
-          runbook: docs/runbook.md#perdurewakeupslate
+          runbook: docs/operations/runbook.md#perdurewakeupslate
 
       # One failure is made up for by the next look. An unknown ticker fails every half hour, so subjects need more.
       - alert: PerdureSourceUnreadable
@@ -44,7 +44,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: Agents keep failing to check {{ $labels.source }} for news.
-          runbook: docs/runbook.md#perduresourceunreadable
+          runbook: docs/operations/runbook.md#perduresourceunreadable
 
       - alert: PerdureRunStalled
         expr: max(perdure_longest_run_silence_seconds) > 900
@@ -52,7 +52,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: A running run has made no step for fifteen minutes.
-          runbook: docs/runbook.md#perdurerunstalled
+          runbook: docs/operations/runbook.md#perdurerunstalled
 
       # A labelled counter appears with its first count, which increase() alone would miss.
       - alert: PerdureRunsFailing
@@ -65,14 +65,14 @@ groups:
         labels: {severity: page}
         annotations:
           summary: Over a fifth of the runs of {{ $labels.pipeline }} are failing.
-          runbook: docs/runbook.md#perdurerunsfailing
+          runbook: docs/operations/runbook.md#perdurerunsfailing
 
       - alert: PerdureSpendingFast
         expr: sum by (team) ((perdure_spend_usd_total unless perdure_spend_usd_total offset 1h) or increase(perdure_spend_usd_total[1h])) > 25
         labels: {severity: page}
         annotations:
           summary: Team {{ $labels.team }} has spent over $25 in an hour.
-          runbook: docs/runbook.md#perdurespendingfast
+          runbook: docs/operations/runbook.md#perdurespendingfast
 
       # A team's series begins at its first refusal, which increase() alone would not see.
       - alert: PerdureBudgetRefused
@@ -84,21 +84,21 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: A cap or a halt has paused work of team {{ $labels.team }}.
-          runbook: docs/runbook.md#perdurebudgetrefused
+          runbook: docs/operations/runbook.md#perdurebudgetrefused
 
       - alert: PerdureLooping
         expr: sum(increase(perdure_loops_total[30m])) >= 3
         labels: {severity: ticket}
         annotations:
           summary: Models keep repeating their calls.
-          runbook: docs/runbook.md#perdurelooping
+          runbook: docs/operations/runbook.md#perdurelooping
 
       - alert: PerdureOutcomesUnknown
         expr: sum((perdure_steps_total{state="unknown"} unless perdure_steps_total{state="unknown"} offset 30m) or increase(perdure_steps_total{state="unknown"}[30m])) >= 5
         labels: {severity: ticket}
         annotations:
           summary: Calls are timing out or being cut off, and each is charged at its worst case.
-          runbook: docs/runbook.md#perdureoutcomesunknown
+          runbook: docs/operations/runbook.md#perdureoutcomesunknown
 
       - alert: PerdureMemorySlow
         expr: histogram_quantile(0.95, sum by (le, operation) (rate(perdure_memory_seconds_bucket[10m]))) > 5
@@ -106,7 +106,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: One memory {{ $labels.operation }} in twenty takes over five seconds.
-          runbook: docs/runbook.md#perdurememoryslow
+          runbook: docs/operations/runbook.md#perdurememoryslow
 
       - alert: PerdureMemoryThrottled
         expr: sum(rate(perdure_memory_throttles_total[5m])) > 0.1
@@ -114,7 +114,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: S3 Vectors or the embedder keeps throttling.
-          runbook: docs/runbook.md#perdurememorythrottled
+          runbook: docs/operations/runbook.md#perdurememorythrottled
 
       - alert: PerdureMessagesUndelivered
         expr: max(perdure_undelivered_messages) > 0
@@ -122,11 +122,11 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: Digests, results or alerts have not got through for half an hour.
-          runbook: docs/runbook.md#perduremessagesundelivered
+          runbook: docs/operations/runbook.md#perduremessagesundelivered
 
       - alert: PerdureErasureOverdue
         expr: max(perdure_oldest_erasure_seconds) > 3600
         labels: {severity: ticket}
         annotations:
           summary: An erasure has been unfinished for an hour.
-          runbook: docs/runbook.md#perdureerasureoverdue
+          runbook: docs/operations/runbook.md#perdureerasureoverdue

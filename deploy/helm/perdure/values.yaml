@@ -15,7 +15,7 @@ aws:
   # The RolePrefix output of deploy/cloudformation/memory.yaml. Empty: the pods get no AWS role.
   rolePrefix: ""
 
-# perdure.yaml, with any key of docs/reference.md.
+# perdure.yaml, with any key of docs/reference/settings.md.
 settings:
   temporal_address: "" # Required.
   log_level: info

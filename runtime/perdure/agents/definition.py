@@ -30,8 +30,8 @@ FORMAT = 1
 
 class OnEvent(Frozen):
     event: Line = Field(description="A CloudEvents type. In this and the next two, `*` stands for anything.")
-    subject: Line = "*"
-    source: Line = "*"
+    subject: Line = Field(default="*", description="The subjects of the events that it hears.")
+    source: Line = Field(default="*", description="Their sources.")
     debounce_seconds: float = Field(default=0, ge=0, le=86_400, description="Gather a subject's events for this long.")
 
     def matches(self, kind: str, subject: str, source: str) -> bool:
@@ -149,7 +149,7 @@ class Agent(Frozen):
     subjects: Lines = Field(default=(), max_length=20_000, description="Each gets runs of its own.")
     input: str = Field(default="", max_length=100_000, description="What each run is asked, before why it woke.")
     triggers: tuple[Schedule | OnEvent | PolledTrigger, ...] = _TRIGGERS
-    budget: Budget = Budget()
+    budget: Budget = Field(default=Budget(), description="Its caps.")
     deliver: tuple[Delivery, ...] = Field(
         default=(), max_length=20, description="Where digests, results and alerts go."
     )

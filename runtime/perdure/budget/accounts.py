@@ -19,6 +19,8 @@ DEFAULTS: dict[Holder, Budget] = {"persona": PERSONA_DEFAULTS, "agent": AGENT_DE
 
 
 class Payer(Frozen):
+    """Whose caps a paid call counts against."""
+
     team: str = DEFAULT_TEAM
     run_id: str | None = None
     persona: str | None = None

@@ -33,7 +33,7 @@ Cap = Annotated[
 
 
 class Budget(Frozen):
-    """A cap left out takes its default. Days and months are UTC's."""
+    """Caps on what may be spent. One that is left out takes its default. Days and months are in UTC."""
 
     usd_per_run: Cap | None = Field(default=None, description="Dollars in one run.")
     tokens_per_run: Cap | None = Field(default=None, description="Tokens, in and out, in one run.")

@@ -28,6 +28,7 @@ from perdure.store import fence, journal, waits
 from perdure.store.database import insert_new
 from perdure.store.journal import Step, StepKey
 from perdure.store.prepared import Prepared
+from perdure.store.runs import lock_row as lock_run
 from perdure.store.tables import attempts, runs, teams, totals
 from perdure.store.teams import lock as lock_team
 from perdure.store.teams import share as share_team
@@ -68,7 +69,6 @@ _PAYER = Prepared(
     .select_from(teams.outerjoin(runs, runs.c.id == bindparam("run_id")))
     .where(teams.c.id == bindparam("team"))
 )
-_LOCK_RUN = select(runs.c.id).where(runs.c.id == bindparam("run")).with_for_update(key_share=True)
 _OPEN = Prepared(insert(attempts))
 _CLOSE = Prepared(
     update(attempts).where(attempts.c.id == bindparam("attempt"), attempts.c.state.in_(list(map(literal, OPEN))))
@@ -137,7 +137,7 @@ def share(connection: Connection, payer: Payer) -> None:
     """Begin a transaction that goes on beside those of the team's other runs."""
     share_team(connection, payer.team)
     if payer.run_id:
-        connection.execute(_LOCK_RUN, {"run": payer.run_id})
+        lock_run(connection, payer.run_id)
 
 
 def reserve(

@@ -26,7 +26,7 @@ def _user(name: str) -> str:
 
 
 class Event(BaseModel):
-    """Attributes that are not named here are kept as they came."""
+    """A CloudEvent. Attributes that are not named here are kept as they came."""
 
     model_config = ConfigDict(frozen=True, extra="allow")
 
@@ -36,10 +36,10 @@ class Event(BaseModel):
     type: Attribute
     subject: Annotated[Attribute, Field(max_length=200)] | None = None
     data: Any = None
-    # How many agents' runs lie behind this event. Perdure sets it on what it sends, so loops through others end too.
     perduredepth: int = Field(default=0, ge=0, le=1_000_000)
-    # Whom it is for. The run that it starts reads and adds to that user's memory, and is erased with them.
+    """How many agents' runs lie behind it. Perdure sets it on what it sends, so loops through others end too."""
     perdureuser: Annotated[str, AfterValidator(_user)] | None = None
+    """Whom it is for. The run that it starts reads and adds to that user's memory, and is erased with them."""
 
 
 def event_of(attributes: object) -> Event:

@@ -30,6 +30,7 @@ def is_label(text: str) -> bool:
 
 
 def check_name(name: str, of: str) -> str:
+    """Return `name`, or raise InputError if it is not a valid name for a thing of that kind."""
     if not _NAME.fullmatch(name):
         raise InputError(f"{name[:80]!r} cannot be the name of a {of}: {_RULE}.")
     return name

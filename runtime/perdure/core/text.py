@@ -23,6 +23,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, width: int) -> str:
+    """`text` on one line, cut to `width` characters."""
     line = " ".join(text[: width * 4].split())
     return line if len(line) <= width and len(text) <= width * 4 else line[: width - 3] + "..."
 

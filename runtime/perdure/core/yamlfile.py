@@ -119,6 +119,7 @@ def explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
 
 
 def explain_all(error: ValidationError, model: type[BaseModel]) -> str:
+    """A validation error as sentences that name each key and its remedy."""
     return " ".join(explain(problem, model) for problem in error.errors())
 
 

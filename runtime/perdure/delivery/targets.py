@@ -48,12 +48,12 @@ class Slack(Target):
 
 class Smtp(Target):
     smtp: Line = Field(description="The mail server's host.")
-    port: int = Field(default=587, gt=0, lt=65_536)
-    security: Literal["starttls", "tls", "none"] = "starttls"
-    sender: Line
-    to: Lines = Field(min_length=1)
-    username: Line | None = None
-    password: Secret | None = None
+    port: int = Field(default=587, gt=0, lt=65_536, description="The mail server's port.")
+    security: Literal["starttls", "tls", "none"] = Field(default="starttls", description="`starttls`, `tls` or `none`.")
+    sender: Line = Field(description="The address that mail is from.")
+    to: Lines = Field(min_length=1, description="The addresses that it goes to.")
+    username: Line | None = Field(default=None, description="Whom to sign in as.")
+    password: Secret | None = Field(default=None, description="That user's password, as `${NAME}`.")
 
 
 class Notify(Target):

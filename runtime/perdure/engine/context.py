@@ -150,7 +150,9 @@ class StageContext:
         self.user: str | None = run.user
         self.thread: str | None = run.thread
         self.as_of: date | None = run.request.as_of
+        """The day as of which the run sees the world, if it has one."""
         self.memory = StageMemory(work, partial(self._call, built_in=True))
+        """Long-term memory in the run's scope, as a `StageMemory`."""
 
     @property
     def state(self) -> dict[str, Any]:
@@ -270,10 +272,12 @@ class StageContext:
 
     @property
     def services(self) -> Services:
+        """For an application: the process's settings, store and memory."""
         return self._execution.services
 
     @property
     def run(self) -> Run:
+        """For an application: the stored run."""
         return self._execution.run
 
     def checkpoint(self, name: str, kind: type[M], work: Callable[[], M]) -> M:
@@ -292,6 +296,7 @@ class StageContext:
         return checkpoints.once(self._execution.database, self.run_id, name, kind, as_a_step)
 
     def find_checkpoint(self, name: str, kind: type[M]) -> M | None:
+        """The run's checkpoint of that name, or None."""
         with self._execution.database.read() as connection:
             return checkpoints.get(connection, self.run_id, name, kind)
 

@@ -62,6 +62,7 @@ class Pipeline:
 
     name: str
     description: str = ""
+    """What its NAT function says of itself."""
     stages: Sequence[StageFunction | Persona]
     personas: Sequence[Persona] = ()
     """Given to each team that has none of its own by the same name."""

@@ -31,21 +31,26 @@ class Result(Frozen):
 
     run_id: str
     status: Status
+    """`running`, `completed`, `unchanged`, `paused`, `failed` or `cancelled`."""
     reason: str | None
+    """Why it paused or failed, with the remedy. For a completed run, a caveat."""
     model_calls: int
     usd: Dollars
+    """What it counts for against caps, in dollars."""
     # The parts of `usd`, as in `Spend`: reported by providers, held for calls in flight, and never reported.
     spent_usd: Dollars = Decimal(0)
     reserved_usd: Dollars = Decimal(0)
     unconfirmed_usd: Dollars = Decimal(0)
+    """The part of `usd` that is a worst case, since no provider has reported it."""
     tokens: int
-    # The last stage's result: text, or JSON from a function or from a persona that has an `output`.
     output: Any
+    """The last stage's result: text, or JSON from a function or from a persona that has an `output`."""
     cause: Cause | None
-    # What it has asked, while it waits for the answer.
+    """The kind of `reason`, for a program to test, such as `budget` or `approval`."""
     question: str | None = None
-    # True of a `running` run whose worker is dead.
+    """What it has asked, while it waits for the answer."""
     interrupted: bool
+    """True of a `running` run whose worker is dead."""
     team: str
     pipeline: str
     subject: str | None
@@ -53,6 +58,7 @@ class Result(Frozen):
     user: str | None = None
     thread: str | None = None
     personas: dict[str, int]
+    """The version of each persona that it uses."""
     created_at: datetime
 
     def output_as(self, kind: type[M]) -> M:
@@ -104,15 +110,17 @@ class StepReport(Frozen):
 
 
 class RunReport(Result):
+    """A `Result` with the run's input and steps."""
+
     input: str
     forked_from: str | None
     stages: tuple[Stage, ...]
-    # Personas that have changed since the run began, with their latest versions. The run keeps its own.
     newer_personas: dict[str, int]
-    # True of a paused or failed run that a worker is about to take up.
+    """Personas that have changed since the run began, with their latest versions. The run keeps its own."""
     resuming: bool
-    # When its checkpoints, prompts and replies were deleted for their age.
+    """True of a paused or failed run that a worker is about to take up."""
     pruned_at: datetime | None
+    """When its checkpoints, prompts and replies were deleted for their age."""
     checkpoints: list[str]
     approvals: list[Approval]
     steps: list[StepReport]

@@ -39,6 +39,8 @@ STORE_FILE = "perdure.db"
 
 
 class Services:
+    """What a process shares between runs: its `settings`, its `database`, its models and its `memory`."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.opened_at = now()

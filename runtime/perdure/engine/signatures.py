@@ -31,6 +31,7 @@ class Unchanged(Frozen):
     """Returned by a stage that found nothing new. The run ends as `unchanged`, and no later stage runs."""
 
     output: Any = None
+    """The run's output, if it is to have one."""
 
 
 def hints_of(function: StageFunction) -> dict[str, Any]:

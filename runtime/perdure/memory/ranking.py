@@ -1,7 +1,7 @@
 """Scores every memory in a pool.
 
 No kind of evidence depends on the embedder's scale: meaning is in standard deviations of the pool, and keywords are
-shares of the query. The factors are those of a linear model, rounded. docs/memory-ranking.md has the method.
+shares of the query. The factors are those of a linear model, rounded. docs/evaluation.md has the method.
 """
 
 import re

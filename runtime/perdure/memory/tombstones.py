@@ -14,8 +14,8 @@ from perdure.memory.upkeep_tables import erasures, memory_uses, tombstones
 from perdure.store import fence
 from perdure.store.database import Database, insert_new
 
-# The `place` of a use by a run that has the text in its input.
 IN_REQUEST = "request"
+"""The `place` for `note_use` when the text is part of the run's own input."""
 # The `key` of a use by a run from before uses were recorded, whose input may quote any shared memory with a ticker.
 UNTRACED = "untraced"
 

@@ -15,6 +15,7 @@ from perdure.tools.references import Reference
 
 FORMAT = 1
 MAIN_MODEL = "main"
+"""The name of the model that a persona uses unless it names another."""
 
 
 class ModelSchema(dict[str, Any]):
@@ -42,6 +43,8 @@ class Delegate(str):
 
 
 class MemoryPolicy(Frozen):
+    """What a persona recalls before a run, and what it remembers afterwards."""
+
     recall: int = Field(default=5, ge=0, le=100, description="Memories recalled before a run. 0 recalls none.")
     recall_tokens: int = Field(default=1000, gt=0, description="The most that they may take of the prompt.")
     capture: bool = Field(default=True, description="Remember what was asked and answered.")
@@ -71,6 +74,8 @@ class MemoryPolicy(Frozen):
 
 
 class Autonomy(Frozen):
+    """What a persona may do only with a person's approval."""
+
     approve_tools: tuple[str, ...] = Field(default=(), description="Tools whose every call a person must approve.")
     approve_publishing: bool = Field(default=False, description="A person must approve the answer or the note.")
     approval_timeout_seconds: float = Field(
@@ -79,7 +84,10 @@ class Autonomy(Frozen):
 
 
 class Persona(Frozen):
-    """Each change that is applied becomes a new version, and a run keeps the versions that it began with."""
+    """Instructions with a model, tools, a memory policy and a budget.
+
+    Each change that is applied becomes a new version, and a run keeps the versions that it began with.
+    """
 
     kind: Literal["persona"] = "persona"
     format: int = Field(default=FORMAT, ge=1, le=FORMAT, description="The version of this format.")
@@ -94,7 +102,7 @@ class Persona(Frozen):
         description="Built-in names, other personas, MCP servers or their tools, NAT functions, or `module:function`.",
     )
     output: Any = Field(default=None, description="A JSON Schema (or a pydantic model) that the answer must fit.")
-    memory: MemoryPolicy = MemoryPolicy()
+    memory: MemoryPolicy = Field(default=MemoryPolicy(), description="What it recalls and remembers.")
     output_class: str | None = Field(default=None, description="The model whose validators run. Filled in for you.")
     context_tokens: int | None = Field(
         default=None,
@@ -104,8 +112,8 @@ class Persona(Frozen):
     summarise_every: int | None = Field(
         default=None, ge=3, description="Shorten older turns this often, even with room to spare. It calls no model."
     )
-    budget: Budget = Budget()
-    autonomy: Autonomy = Autonomy()
+    budget: Budget = Field(default=Budget(), description="Its caps.")
+    autonomy: Autonomy = Field(default=Autonomy(), description="What needs a person's approval.")
     deliver: tuple[Delivery, ...] = Field(
         default=(), max_length=20, description="Where a run with no agent sends its questions and its timers' results."
     )

@@ -67,14 +67,17 @@ class Application:
     name: str
     pipelines: "Sequence[Pipeline] | str" = ()
     tools: "Sequence[Callable[..., Any] | type[Toolset]] | str" = ()
-    """Any persona may name these."""
+    """Typed functions, or a `Toolset`. Any persona may name these."""
     event_sources: "Sequence[EventSource] | str" = ()
     agent_keys: "type[AgentKeys] | str | None" = None
+    """Keys that it adds to every agent."""
     commands: "Typer | str | None" = None
+    """They are listed after the runtime's."""
     pages: "Pages | str | None" = None
     tables: "Sequence[Table] | str" = ()
     """Each is created if the store lacks it."""
     settings: "type[ApplicationSettings] | str | None" = None
+    """Keys that it adds to `perdure.yaml`."""
     checks: "Sequence[Callable[[Services], tuple[str, str]]] | str" = ()
     """For `perdure doctor`, which shows each under its function's name. It returns `ok` or `warning`, and a detail."""
     demo: "Callable[[Demo], None] | str | None" = None

@@ -29,13 +29,19 @@ if TYPE_CHECKING:
 _PIPE_WIDTH = 400  # Wide enough that nothing is wrapped for a reader that is not a terminal.
 
 Team = Annotated[str, typer.Option("--team", help="The team to act as.")]
+"""Annotates the option `--team`."""
 AnyTeam = Annotated[str | None, typer.Option("--team", help="Only this team's. Default: every team's.")]
+"""Annotates `--team` for a command that can work on every team."""
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the beginning of it.")]
+"""Annotates an argument that is a run's id."""
 AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Use only what was known by the end of this day.")]
+"""Annotates the option `--as-of`, which `past_date` then reads."""
 Template = Annotated[bool, typer.Option("--template", help="Also write a small working project, with its tests.")]
+"""Annotates the option `--template` of `init`."""
 ProjectFolder = Annotated[
     Path | None, typer.Argument(metavar="[FOLDER]", help="Where --template writes. Default: the current folder.")
 ]
+"""Annotates the argument of `init` that goes with `Template`."""
 
 
 @dataclass
@@ -50,9 +56,11 @@ class Invocation:
 
 
 invocation = Invocation()
+"""The options of the command that is running."""
 
 
 def settings() -> "Settings":
+    """Load the settings that this command was given, and set up logging by them."""
     from perdure.core.logs import configure_logs, log_libraries_as_json
     from perdure.core.settings import load_settings
 
@@ -75,6 +83,7 @@ def opened() -> Iterator["Services"]:
 
 
 def past_date(text: str | None, option: str = "--as-of") -> date | None:
+    """The date in an option's text. Raises InputError if it is not one, or is in the future."""
     from perdure.core.clock import today
 
     if text is None:
@@ -116,7 +125,7 @@ def tell(text: str) -> None:
 def table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "There is nothing to show."
 ) -> None:
-    """A heading that begins with `>` is that of a column of numbers. Cells are never read as markup."""
+    """Print rows, or `empty` if there are none. A heading that begins with `>` is aligned right. No cell is markup."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -137,6 +146,7 @@ def table(
 
 
 def markdown(text: str) -> None:
+    """Print Markdown on standard output, rendered if that is a terminal."""
     if not sys.stdout.isatty():
         return say(text)
     from rich.console import Console
@@ -187,6 +197,7 @@ def conclude(results: "Sequence[Result]") -> NoReturn:
 
 
 def show(results: "Sequence[Result]") -> None:
+    """Print each run's output on standard output, and its status and cost on standard error."""
     for result in results:
         if entry := result.as_entry():
             say(entry)

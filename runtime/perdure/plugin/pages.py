@@ -41,6 +41,7 @@ def _caller(request: Request) -> Caller:
 
 
 CurrentCaller = Annotated[Caller, Depends(_caller)]
+"""Annotates a route's parameter that is to get the `Caller`."""
 
 
 def page(request: Request, template: str, **values: Any) -> Response:
@@ -94,6 +95,7 @@ def _listing(q: Annotated[str, Query(max_length=200)] = "", page: Annotated[int,
 
 
 CurrentListing = Annotated[Listing, Depends(_listing)]
+"""Annotates a route's parameter that is to get the `Listing` from `?q=` and `?page=`."""
 
 
 def csv_download(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Response:

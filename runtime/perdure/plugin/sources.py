@@ -24,3 +24,4 @@ class Article(Frozen):
 
 
 Source = Callable[[str, date], Iterable[Close | Article]]
+"""A function that gives a company's prices or news, as of a date."""

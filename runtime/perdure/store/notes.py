@@ -21,6 +21,8 @@ from perdure.store.tables import notes
 
 
 class Note(Frozen):
+    """A document that a pipeline publishes about a subject."""
+
     id: str
     team: str
     run_id: str

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, case, func, insert, select, update
 
 from perdure.core.clock import now
 from perdure.store.prepared import Prepared
+from perdure.store.runs import lock_row
 from perdure.store.tables import run_events, runs
 
 # `stopped` holds the place of the result of a run that has paused or failed, and so may go on.
@@ -39,7 +40,6 @@ class Head(NamedTuple):
 
 _OWN = run_events.c.run_id == bindparam("run")
 _LAST = select(func.coalesce(func.max(run_events.c.number), 0))
-_LOCK = select(runs.c.id).where(runs.c.id == bindparam("run")).with_for_update(key_share=True)
 _APPEND = Prepared(
     insert(run_events).values(run_id=bindparam("run"), number=_LAST.where(_OWN).scalar_subquery() + 1).inline()
 )
@@ -70,7 +70,7 @@ def append(
     text: str | None = None,
 ) -> None:
     if connection.dialect.name != "sqlite":
-        connection.execute(_LOCK, {"run": run_id})
+        lock_row(connection, run_id)
     row = {
         "type": type,
         "step": step,

@@ -70,6 +70,8 @@ class Request(Frozen):
 
 
 class Run(Frozen):
+    """A run as it is stored, with its `id`, `team`, `subject`, `status` and `request`."""
+
     id: str = Field(default_factory=lambda: secrets.token_hex(6))
     team: str = DEFAULT_TEAM
     pipeline: str
@@ -139,6 +141,7 @@ class Run(Frozen):
 
 _BY_ID = select(runs).where(runs.c.id == bindparam("id"))
 _GET = Prepared(_BY_ID)
+_LOCK_ROW = select(runs.c.id).where(runs.c.id == bindparam("run")).with_for_update(key_share=True)
 _LOCK = Prepared(_BY_ID.with_for_update(key_share=True))
 _CREATE = Prepared(insert(runs))
 _THIS = update(runs).where(runs.c.id == bindparam("this"))
@@ -172,6 +175,11 @@ def get(connection: Connection, run_id: str) -> Run:
 def lock(connection: Connection, run_id: str) -> Run:
     """The run, which nothing else can change until this transaction ends. Waking one does not take the team's lock."""
     return Run(**_LOCK.first(connection, {"id": run_id})._asdict())
+
+
+def lock_row(connection: Connection, run_id: str) -> None:
+    """As `lock`, without reading the run."""
+    connection.execute(_LOCK_ROW, {"run": run_id})
 
 
 def find(connection: Connection, prefix: str, team: str | None = None) -> Run:

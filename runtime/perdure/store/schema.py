@@ -36,6 +36,7 @@ metadata = MetaData(
         "fk": "fk_%(table_name)s_%(column_0_name)s",
     }
 )
+"""The SQLAlchemy metadata on which every table is declared."""
 
 # For what only ever grows. SQLite's INTEGER has 64 bits already, and it numbers rows with no other type.
 Counter = BigInteger().with_variant(Integer, "sqlite")
@@ -129,7 +130,7 @@ class Ownership:
 
 
 def holds(**declaration: Any) -> dict[str, Ownership]:
-    """A table's `info`."""
+    """A table's `info`, which declares who owns its rows, which columns hold personal text, and how long rows live."""
     return {"ownership": Ownership(**declaration)}
 
 

@@ -10,6 +10,8 @@ from perdure.store.tables import runs
 
 
 class Setback(Frozen):
+    """A run that failed or is paused, and so leaves its subject's work undone."""
+
     subject: str
     run_id: str
     status: Literal["failed", "paused"]
