@@ -37,11 +37,12 @@ class Result(Frozen):
     model_calls: int
     usd: Dollars
     """What it counts for against caps, in dollars."""
-    # The parts of `usd`, as in `Spend`: reported by providers, held for calls in flight, and never reported.
     spent_usd: Dollars = Decimal(0)
+    """The part of `usd` that providers have reported."""
     reserved_usd: Dollars = Decimal(0)
+    """The part of `usd` that is the worst case of the calls in flight."""
     unconfirmed_usd: Dollars = Decimal(0)
-    """The part of `usd` that is a worst case, since no provider has reported it."""
+    """The part of `usd` that is the worst case of calls that ended with no report."""
     tokens: int
     output: Any
     """The last stage's result: text, or JSON from a function or from a persona that has an `output`."""

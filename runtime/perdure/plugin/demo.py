@@ -68,7 +68,7 @@ class Demo:
                 process.terminate()
 
     def wake(self, agent: str, definition: str, kind: str) -> str:
-        """Apply an agent that delivers to the folder `inbox`, and run `perdure up` for its first message of that kind.
+        """Apply an agent that delivers to the folder `inbox`, and run `perdure up` until it sends that kind of message.
 
         The agent is left paused, so that someone who opens the demo's home later starts nothing by it.
         """
@@ -77,11 +77,12 @@ class Demo:
         pattern = f"inbox/*-{agent}-{kind}-*.md"
         with self.started("up", "--port", 0) as worker:
             wait_until(lambda: worker.poll() is not None or any(self.folder.glob(pattern)), PATIENCE_SECONDS)
-            delivered = min(self.folder.glob(pattern), default=None)
-            if delivered:
+            if any(self.folder.glob(pattern)):
                 self.run("agents", "pause", agent, shown=False)
             worker.terminate()
             said = worker.communicate()[1]
+        # On a slow machine the next tick's message, which has no news, can arrive together with the first.
+        delivered = max(self.folder.glob(pattern), key=lambda path: path.stat().st_size, default=None)
         if delivered is None:
             raise RunError(f"The demo's agent {agent} did not wake. {said.strip()} {_REMEDY}")
         self.say(f"It woke by itself, and delivered {delivered.relative_to(self.folder)}:")
