@@ -8,22 +8,29 @@ import pytest
 
 from perdure.agents import scheduler, silence
 from perdure.agents.disk import DiskWatch
-from perdure.api import Agent, Persona, StageContext
+from perdure.api import Agent, Budget, Persona, StageContext
 from perdure.core import clock
 from perdure.core.errors import PerdureError
-from perdure.testing import Outage
+from perdure.testing import Outage, call
 from perdure.worker.delivery import note_outcome
 from tests.support.command import wait_for
 
 ALERTS = [{"folder": "out", "only": ["alert"]}]
 HOURLY = [{"cron": "0 * * * *"}]
 HOUR = 3600
-broken = set()
+broken, ordered = set(), []
 
 
 @pytest.fixture(autouse=True)
 def mended():
     broken.clear()
+    ordered.clear()
+
+
+def order() -> str:
+    """Order more stock."""
+    ordered.append("beans")
+    return "Ordered."
 
 
 def work(context: StageContext) -> str:
@@ -99,6 +106,34 @@ def test_an_agent_that_is_paused_for_money_alerts_once_and_again_when_it_goes_on
     assert "perdure budget set --agent watch" in perdure_home.deliveries()[0].body
     perdure_home.clock.advance(HOUR)
     assert (titles(perdure_home), state(perdure_home)) == (["watch: run paused", "watch has recovered"], "up")
+
+
+def test_a_run_that_gets_past_its_cap_and_waits_for_something_else_is_not_paused_for_money(
+    perdure_home, scripted_model
+):
+    scout = Persona(name="scout", instructions="Look.", tools=["ask_user"])
+    perdure_home.apply(Agent(name="watch", pipeline=[scout], budget={"usd_per_day": 0.001}))
+    [paused] = perdure_home.trigger("watch")
+    assert "wait for the next day" not in paused.reason  # One step takes more than the whole cap.
+    perdure_home._team.budget.set(Budget(usd_per_day=1), agent="watch")
+    scripted_model.say(call("ask_user", question="Where?"))
+    assert (perdure_home.resume(paused).question, state(perdure_home)) == ("Where?", "up")
+
+
+def test_ticks_wait_while_nobody_knows_whether_a_call_took_effect(perdure_home, scripted_model, crash_at):
+    buyer = Persona(name="buyer", instructions="Restock.", tools=[order])
+    scripted_model.script = lambda asked: "Done." if asked.last.role == "tool" else call("order")
+    perdure_home.apply(Agent(name="watch", pipeline=[buyer], triggers=HOURLY, deliver=ALERTS))
+    crash_at("order", "during")
+    [crashed] = perdure_home.trigger("watch")
+    assert perdure_home.resume(crashed).cause == "approval"
+
+    assert perdure_home.clock.advance(5 * HOUR) == []
+    assert (len(ordered), state(perdure_home)) == (1, "up")
+
+    perdure_home.reject(crashed)
+    assert [each.status for each in perdure_home.clock.advance()] == ["completed"]
+    assert len(ordered) == 2
 
 
 def test_cancelling_the_paused_run_ends_the_incident(perdure_home):

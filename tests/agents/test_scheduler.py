@@ -11,7 +11,7 @@ from perdure.agents.completion import COMPLETED_EVENT, follow_up
 from perdure.agents.definition import Agent
 from perdure.agents.scheduler import advance, wakeable
 from perdure.control import agents
-from perdure.control.applying import apply_path
+from perdure.control.applying import apply_paths
 from perdure.core.clock import now
 from perdure.core.cloudevents import Event
 from perdure.core.errors import InputError
@@ -36,7 +36,7 @@ class Desk:
             "deliver": [{"folder": "out"}],
         }
         (self.folder / "a.yaml").write_text(yaml.safe_dump_all([SCOUT, agent | keys]))
-        return apply_path(self.services, self.folder / "a.yaml", "default")
+        return apply_paths(self.services, [self.folder / "a.yaml"], "default")
 
     def send(self, subject="ACME", **attributes):
         event = {

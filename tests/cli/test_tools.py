@@ -1,3 +1,6 @@
+import sys
+from pathlib import Path
+
 import pytest
 
 DESK = '''
@@ -75,3 +78,16 @@ def test_one_dead_server_does_not_hide_the_other_tools(command, mcp_shop):
     assert "Name one of its tools" in command.run("tools", "call", "shop", status=2).stderr
     assert "No such order." in command.run("tools", "call", "shop.fail", status=1).stderr
     assert mcp_shop.calls == ["pay", "fail"]
+
+
+def test_doctor_finds_a_misspelt_tool_of_a_server_before_any_run_does(command):
+    command.configure(mcp_servers={"time": {"command": str(Path(sys.executable).with_name("mcp-server-time"))}})
+    (command.folder / "agent.yaml").write_text("{kind: agent, name: desk, pipeline: [clerk]}")
+    (command.folder / "clerk.yaml").write_text(
+        "{kind: persona, name: clerk, instructions: Hi, tools: [time.get_curent_time]}"
+    )
+    command.run("apply", "agent.yaml", "clerk.yaml")
+
+    (failed,) = (each for each in command.json("doctor", status=1) if each["state"] == "failed")
+
+    assert "`clerk` cannot run" in failed["detail"] and "time.get_current_time" in failed["detail"]

@@ -1,6 +1,6 @@
 import pytest
 
-from perdure.control.applying import apply_path
+from perdure.control.applying import apply_paths
 from perdure.core.errors import InputError
 from perdure.engine.pipelines import pin
 from perdure.personas import versions
@@ -14,7 +14,8 @@ def apply(services, tmp_path):
     def applied(text, **options):
         (tmp_path / "team.yaml").write_text(text)
         return [
-            (each.action, each.version) for each in apply_path(services, tmp_path / "team.yaml", "default", **options)
+            (each.action, each.version)
+            for each in apply_paths(services, [tmp_path / "team.yaml"], "default", **options)
         ]
 
     return applied

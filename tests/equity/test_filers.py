@@ -8,7 +8,7 @@ import yaml
 from sqlalchemy import event, select
 
 from perdure.agents import feeds, polling, scheduler
-from perdure.control.applying import apply_path
+from perdure.control.applying import apply_paths
 from perdure.core import clock, faults
 from perdure.core.errors import InputError
 from perdure.equity import filers, watch
@@ -38,7 +38,7 @@ class Desk:
         agent |= {"subjects": [*self.edgar.tickers[:count], *more], "deliver": [{"folder": "out"}]}
         path = self.edgar.folder / "desk.yaml"
         path.write_text(yaml.safe_dump(agent | {"triggers": [{"earnings": True, **trigger}]}))
-        apply_path(self.services, path, "default")
+        apply_paths(self.services, [path], "default")
 
     def look(self, name="desk", **wait):
         """Returns the companies that it raised events for, by number, with one for each event."""

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from perdure.budget.accounts import Payer
-from perdure.control.applying import apply_path
+from perdure.control.applying import apply_paths
 from perdure.core.clock import now
 from perdure.core.errors import PausedError
 from perdure.engine.starting import start
@@ -65,7 +65,7 @@ class Site:
     def __init__(self, services, folder):
         self.database = services.database
         (folder / "red.yaml").write_text(DEFINITIONS)
-        apply_path(services, folder / "red.yaml", "red")
+        apply_paths(services, [folder / "red.yaml"], "red")
         (run,) = start(services, "queue", ["scout"], [SECRET], team="red", user="rita", thread="scout")
         with self.database.write() as connection:
             threads.hold(connection, run)

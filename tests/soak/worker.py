@@ -15,7 +15,7 @@ from sqlalchemy import func, select
 from perdure.activities.messages import workflow_id
 from perdure.agents import registry, scheduler
 from perdure.cli.main import main
-from perdure.control.applying import apply_path
+from perdure.control.applying import apply_paths
 from perdure.core import clock
 from perdure.llm.breaker import Breaker
 from perdure.memory.upkeep_tables import memory_readings
@@ -67,7 +67,7 @@ class Control:
             print(json.dumps(await getattr(self, order.pop("do"))(**order)), flush=True)
 
     async def apply(self, path):
-        await asyncio.to_thread(apply_path, self.services, Path(path), "default")
+        await asyncio.to_thread(apply_paths, self.services, [Path(path)], "default")
 
     async def jump(self, skipped):
         """Do all that is due, and return when anything next will be."""

@@ -148,7 +148,7 @@ def backfill(
 
 
 def report_wakeups(services: "Services", count: int) -> None:
-    emit({"wakeups": count}, f"Stored {count} wake-up(s).")
+    emit({"wakeups": count}, f"Queued {count} wake-up{'' if count == 1 else 's'}, for a worker to run.")
     warn_if_unserved(services)
 
 

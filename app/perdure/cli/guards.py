@@ -173,10 +173,7 @@ def _decide(approval_id: str, comment: str | None, *, approve: bool) -> None:
             run = runs.get(connection, decided.run_id)
         tell(f"`{decided.action}` is {decided.state}.")
         results = go_on(services, run)
-    emit(results, lambda: show_results(results))
-    for result in results:
-        if result.reason:
-            tell(result.reason)
+    show_results(results)
 
 
 def _cap_row(cap: "CapUsage", remark: str) -> tuple[str, ...]:

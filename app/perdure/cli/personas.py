@@ -16,15 +16,15 @@ persona_app = typer.Typer(help="Personas and their versions.", no_args_is_help=T
 
 @app.command()
 def apply(
-    path: Annotated[Path, typer.Argument(metavar="FILE|DIR", help="YAML with personas and agents.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE|DIR...", help="YAML with personas and agents.")],
     team: Team = "default",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")] = False,
 ) -> None:
     """Create or update personas and agents. All of it takes effect, or none."""
-    from perdure.control.applying import apply_path
+    from perdure.control.applying import apply_paths
 
     with opened() as services:
-        changes = apply_path(services, path, team, dry_run=dry_run)
+        changes = apply_paths(services, paths, team, dry_run=dry_run)
     said = [_described(change, team) for change in changes]
     emit(changes, "\n".join([*said, *(["Dry run: nothing was applied."] if dry_run else [])]))
 

@@ -107,7 +107,7 @@ def list_runs(
             each.subject,
             each.status,
             each.model_calls,
-            show_dollars(each.usd),
+            show_dollars(each.usd) + (" at most" if each.usd != each.spent_usd else ""),
             one_line(each.reason or "", 80),
         )
         for each in results

@@ -36,8 +36,8 @@ D = TypeVar("D", Persona, Agent)
 FORMATS = {"persona": PERSONA_FORMAT, "agent": AGENT_FORMAT}
 
 
-def apply_path(services: Services, path: Path, team: str, *, dry_run: bool = False) -> list[Change]:
-    documents, problems = _documents(path), []
+def apply_paths(services: Services, paths: Sequence[Path], team: str, *, dry_run: bool = False) -> list[Change]:
+    documents, problems = [document for path in paths for document in _documents(path)], []
     coming = {str(each.data.get("name")) for each in documents if each.data.get("kind") == "persona"}
     known = _personas_of(services, team) | coming
     defined: dict[tuple[str, str], tuple[Persona | Agent, Document]] = {}
@@ -54,7 +54,8 @@ def apply_path(services: Services, path: Path, team: str, *, dry_run: bool = Fal
         raise InputError("\n".join([*problems, "Nothing was applied."]))
     with services.database.write() as connection:
         changes = [_save(connection, team, found, document.path.name) for found, document in defined.values()]
-        insert_new(connection, applied_paths, {"team": team, "path": storable(str(path.resolve()))})
+        for path in paths:
+            insert_new(connection, applied_paths, {"team": team, "path": storable(str(path.resolve()))})
         if dry_run:
             connection.rollback()
     return changes
@@ -216,4 +217,5 @@ def _check_stage(name: str, folders: Sequence[str], personas: Collection[str]) -
     elif name not in personas:
         whole = "It is a whole pipeline, and stands alone."
         hint = whole if pipelines.find(name) else suggest(name, [*personas, *pipelines.named()])
-        raise InputError(f"There is no persona `{name}`. {hint} A function is written `module:function`.")
+        others = "A new persona is applied before its agent or with it, and a function is written `module:function`."
+        raise InputError(f"There is no persona `{name}`. {hint} {others}")

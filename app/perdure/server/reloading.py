@@ -104,7 +104,7 @@ class Reloader:
         for team, path in applying.applied(self._services):
             if own := {each for each in changed if each.is_relative_to(path)}:
                 try:
-                    changes = applying.apply_path(self._services, path, team)
+                    changes = applying.apply_paths(self._services, [path], team)
                 except PerdureError as error:
                     self._announce(f"Error: {error}")
                     self._unapplied |= own

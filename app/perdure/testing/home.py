@@ -97,8 +97,8 @@ class Home:
 
     def apply(self, *definitions: Persona | Agent | str | os.PathLike[str]) -> None:
         """Apply personas, agents, and files or folders of YAML."""
-        for path in (each for each in definitions if isinstance(each, str | os.PathLike)):
-            applying.apply_path(self._services, Path(path), DEFAULT_TEAM)
+        paths = [Path(each) for each in definitions if isinstance(each, str | os.PathLike)]
+        applying.apply_paths(self._services, paths, DEFAULT_TEAM)
         objects = [each for each in definitions if not isinstance(each, str | os.PathLike)]
         applying.apply_objects(self._services, objects, DEFAULT_TEAM)
 

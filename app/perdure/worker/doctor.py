@@ -16,12 +16,13 @@ from perdure.core.errors import DiskFullError, PerdureError
 from perdure.core.model import Frozen
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.settings import Settings
-from perdure.engine.mcp_tools import check_server
+from perdure.engine.mcp_tools import check_server, offers_of
 from perdure.engine.model_calls import ask_outside_runs
 from perdure.engine.services import Services
+from perdure.engine.toolbox import selection_in
 from perdure.llm.messages import ToolSpec
 from perdure.memory.screening import redact
-from perdure.personas import conversation
+from perdure.personas import conversation, versions
 from perdure.personas.context import Context
 from perdure.personas.conversation import Brief, ToolResult
 from perdure.store.migrate import stored_revision
@@ -52,6 +53,7 @@ def examine(load: Callable[[], Settings]) -> list[Check]:
             **{check.__name__: check for check in applications.provided("checks")},
             **{f"model {name}": partial(_model, name) for name in services.settings.llms},
             **{f"mcp {name}": partial(check_server, name=name) for name in services.settings.mcp_servers},
+            "personas": _personas,
             "delivery": _delivery,
             "runs": _runs,
             "temporal": _temporal,  # Last, since a worker that stops lets no further call begin.
@@ -120,6 +122,20 @@ def _model(name: str, services: Services) -> tuple[State, str]:
     if reply.usage is None:
         return "warning", f"{model_name} reports no usage, so each call counts at its worst case. Set its `max_tokens`."
     return "ok", f"{model_name} called a tool and used its result"
+
+
+def _personas(services: Services) -> tuple[State, str]:
+    """`apply` starts no MCP server, so a misspelt tool would otherwise be found only by a run."""
+    with services.database.read() as connection:
+        personas = [versions.get(connection, DEFAULT_TEAM, name) for name in versions.names(connection, DEFAULT_TEAM)]
+    for persona in (each.persona for each in personas):
+        for reference in persona.tools:
+            try:
+                if selection := selection_in(services, reference):
+                    offers_of(services, selection, reference)
+            except PerdureError as error:
+                return "failed", f"The persona `{persona.name}` cannot run. {error}"
+    return "ok", "Every MCP tool that the default team's personas name is there"
 
 
 def _delivery(services: Services) -> tuple[State, str]:

@@ -45,7 +45,10 @@ def edgar(services: "Services") -> tuple[str, str]:
     """For `perdure doctor`."""
     settings = services.settings_of(EquitySettings)
     if not (settings.edgar or settings.edgar_contact):
-        return "warning", "Live EDGAR needs a contact address. Run `perdure init --contact you@example.com`."
+        return (
+            "warning",
+            "Coverage, if you use it, needs a contact address. Run `perdure init --contact you@example.com`.",
+        )
     edgar_at(services, None)
     return "ok", f"Filings come from {located(settings.edgar) or 'live EDGAR'} (no request was made)"
 

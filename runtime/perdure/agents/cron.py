@@ -42,9 +42,8 @@ class Schedule(Frozen):
             if _expanded(_seconds_moved_last(fields)):
                 advice = _rewrite(fields).rstrip(".")
                 raise ValueError(f"this line has its seconds first, as in Quartz and Spring. {advice}") from None
-            raise ValueError(
-                f"{str(error).rstrip('.')}. Give minute, hour, day, month and weekday, such as `0 7 * * 1-5`"
-            ) from None
+            cause = str(error).rstrip(".") if 5 <= len(fields) <= 7 else "this line has the wrong number of fields"
+            raise ValueError(f"{cause}. Give minute, hour, day, month and weekday, such as `0 7 * * 1-5`") from None
         return " ".join(fields)
 
     @field_validator("timezone")

@@ -1,5 +1,7 @@
 """The incidents that the end of an agent's run opens or closes, and the words that an alert has for a run."""
 
+from functools import partial
+
 from sqlalchemy import Connection
 
 from perdure.agents import incidents
@@ -28,7 +30,9 @@ def judge(connection: Connection, stored: StoredAgent, run: Run) -> None:
     if run.status == "completed" and run.reason and _model_answered(connection, run) is False:
         report("model failing", "", f"{stored.name} is working without its model")
     ended_well = run.status in ("completed", "unchanged")
-    for each in _open_incidents(connection, stored, run) if run.status != "paused" else ():
+    # A sleep or a question says nothing of failures, but the run has got past its cap.
+    kinds = {"kind": "paused for money"} if run.status == "paused" else {}
+    for each in _open_incidents(connection, stored, run, **kinds):
         # A run that was already under way when another failed shows nothing.
         if each.kind == "failing" and ended_well and (run.created_at >= each.opened_at or run.generation > 1):
             resolve(each, f"Run {run.id} ended well. `perdure runs list --status failed` shows those that did not.")
@@ -58,9 +62,10 @@ def about(run: Run) -> dict[str, object]:
     return {"run_id": run.id, "user": run.user, "depth": run.request.depth}
 
 
-def _open_incidents(connection: Connection, stored: StoredAgent, run: Run) -> list[Incident]:
+def _open_incidents(connection: Connection, stored: StoredAgent, run: Run, **equal: str) -> list[Incident]:
     subjects = {"", _scope(stored, run)}
-    found = (each for one in subjects for each in incidents.of_agent(connection, run.team, stored.name, subject=one))
+    own = partial(incidents.of_agent, connection, run.team, stored.name, **equal)
+    found = (each for one in subjects for each in own(subject=one))
     return [each for each in found if each.kind != "failing" or each.subject == _scope(stored, run)]
 
 

@@ -153,8 +153,9 @@ def start_runs(connection: Connection, services: Services, stored: StoredAgent) 
     agent, team = stored.agent, stored.team
     running = _running(connection, team, agent.name)
     busy = {run.subject or "" for run in running}
-    # A tick does not start a second run beside one that sleeps or waits, or a slow answer would pile them up.
-    parked = runs.subjects_in_own_waits(connection, team, agent.name)
+    # A tick does not start a second run beside one that sleeps or waits, or a slow answer would pile them up. Nor
+    # beside one whose call may have taken effect, which the new run would know nothing of, and might make again.
+    parked = runs.parked_subjects(connection, team, agent.name)
     allowed = agent.wakeups_per_hour - wakeups.event_runs_since(
         connection, team, agent.name, now() - timedelta(hours=1)
     )

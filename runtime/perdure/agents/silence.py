@@ -12,7 +12,7 @@ from perdure.core.clock import now
 from perdure.store import teams
 from perdure.store.agent_tables import wakeups
 from perdure.store.database import Database
-from perdure.store.runs import subjects_in_own_waits
+from perdure.store.runs import parked_subjects
 from perdure.store.tables import attempts, checkpoints, runs
 
 PATIENCE = timedelta(hours=1)
@@ -60,7 +60,7 @@ def _why_silent(connection: Connection, stored: StoredAgent) -> str | None:
     own = {"team": stored.team, "agent": stored.name}
     if stuck := connection.scalar(select(runs.c.id).filter_by(**own, status="running").limit(1)):
         return f"Its run {stuck} has taken no step for an hour. `perdure runs show {stuck}` says where it is."
-    parked = subjects_in_own_waits(connection, **own)
+    parked = parked_subjects(connection, **own)
     waiting = select(func.min(wakeups.c.due_at)).filter_by(**own, as_of=None).where(wakeups.c.subject.not_in(parked))
     due = connection.scalar(waiting.where(wakeups.c.state.in_(("pending", "screening"))))
     if due and due < long_ago:

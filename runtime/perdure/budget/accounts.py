@@ -51,11 +51,12 @@ class Account:
     def cap_name(self, unit: str) -> str:
         return f"{unit}_per_{self.window}"
 
-    def remedy(self, unit: str, team: str) -> str:
+    def remedy(self, unit: str, team: str, *, fits_later: bool = False) -> str:
+        """`fits_later` is whether the step would fit under the cap with nothing used of it."""
         flag = self.cap_name(unit).replace("_", "-")
         target = "" if self.holder == "team" else f" --{self.holder} {self.name}"
         target += "" if team == DEFAULT_TEAM else f" --team {team}"
-        wait = "" if self.window == "run" else f", or wait for the next {self.window} (UTC)"
+        wait = f", or wait for the next {self.window} (UTC)" if fits_later and self.window != "run" else ""
         command = f"perdure budget set{target} --{flag} N"
         return f"Raise it with `{command}`{wait}; `perdure resume` then goes on from this step."
 

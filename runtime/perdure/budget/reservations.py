@@ -325,9 +325,10 @@ def _short_account(
         spent = before - held.get((account.key, unit), 0)
         if spent + need[unit] > limit:
             holder = "this run" if account.holder == "run" else f"{account.holder} {account.name}"
+            remedy = account.remedy(unit, team, fits_later=need[unit] <= limit)
             raise BudgetError(
                 f"{account.cap_name(unit)} of {holder} is {show(limit, unit)}: {show(spent, unit)} used, and the next "
-                f"step may take {show(need[unit], unit)}. {account.remedy(unit, team)}",
+                f"step may take {show(need[unit], unit)}. {remedy}",
                 ReachedCap(account.holder, account.name, account.cap_name(unit), in_unit(limit, unit)),
             )
     for account, unit, limit in () if short else nearly:

@@ -37,7 +37,8 @@ def listen(address: Address) -> socket.socket:
         listener = socket.create_server(address, family=socket.AF_INET6 if ":" in address.host else socket.AF_INET)
     except OSError as error:
         cause = str(error.strerror).split(" (")[0]
-        raise InputError(f"Cannot listen on {address.host}:{address.port}: {cause}. Choose another port.") from None
+        remedy = "If Perdure is already running there, use that one. Otherwise choose another port."
+        raise InputError(f"Cannot listen on {address.host}:{address.port}: {cause}. {remedy}") from None
     # Connections inherit this. Without it, each reply on a kept-alive connection waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

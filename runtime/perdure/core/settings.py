@@ -36,6 +36,7 @@ _PATHS = ("cache_dir", "temporal_binary", "embedding_model", "temporal_ca", "tem
 _LATE = ("llms", "embedders", "functions", "memory", "mcp_servers")
 _TEMPLATE = """\
 # Perdure's settings. Each can be overridden by a variable: log_level by PERDURE_LOG_LEVEL, and so on.
+# To use an example below, delete the `#` and one space from each of its lines.
 format: 1
 
 # Personas use the model `main`. `_type` is openai (or any compatible endpoint, with `base_url`), anthropic, gemini,

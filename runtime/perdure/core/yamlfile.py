@@ -27,7 +27,10 @@ _PASTED = (
     (r"^ *\t", "Indent with spaces, not tabs."),
     (r"(?:^ *-?|:)\xa0", "Replace the non-breaking spaces near this line with ordinary ones."),
 )
-_ADVICE = "Indent with spaces, close every bracket and quote, and put quotes around text that holds `:`, `#` or `*`."
+_ADVICE = (
+    "Line the key up with its neighbours, and check that the key which it belongs under is not commented out. "
+    "Indent with spaces, close every bracket and quote, and put quotes around text that holds `:`, `#` or `*`."
+)
 
 M = TypeVar("M", bound=BaseModel)
 Location = Sequence[str | int]
@@ -158,7 +161,8 @@ def _check_shape(path: Path, root: yaml.Node, count: int) -> int:
             if name in seen:
                 raise InputError(
                     f"{path}:{marked.start_mark.line + 1}: `{str(name)[:80]}` is given twice. "
-                    "Keep one, or put a line of `---` between two definitions."
+                    "Keep one, or put a line of `---` between two definitions. If it belongs under another key, "
+                    "indent it, and check that the line with that key is not commented out."
                 )
             seen.add(name)
             waiting += [(child, depth + 1)] if marked is child else [(marked, depth + 1), (child, depth + 1)]

@@ -69,7 +69,7 @@ def declared(name: str, llms: Mapping[str, dict[str, Any]]) -> Declaration:
     if name not in llms:
         raise SettingsError(
             f"No model is declared as `{name}`. Add it under `llms` in perdure.yaml (`perdure init` writes an "
-            f"example). {suggest(name, llms) if llms else ''}".rstrip()
+            f"example, and prints that file's path). {suggest(name, llms) if llms else ''}".rstrip()
         )
     values = expand(llms[name], f"llms.{name}")
     kind = str(values.pop("_type", "")).removeprefix("nat.llm/")

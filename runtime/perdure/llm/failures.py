@@ -67,7 +67,8 @@ def http_failure(
 
 
 def unreachable(model: str) -> PerdureError:
-    return unbilled(UnavailableError(f"Cannot connect to the model {model}. Check its `base_url` and the network."))
+    remedy = "Check that its server is running, and its `base_url` in perdure.yaml. Then run `perdure resume`."
+    return unbilled(UnavailableError(f"Cannot connect to the model {model}. {remedy}"))
 
 
 def unanswered(model: str, how: str) -> PerdureError:

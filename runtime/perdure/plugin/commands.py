@@ -189,23 +189,21 @@ def conclude(results: "Sequence[Result]") -> NoReturn:
     """Print how the runs ended, and exit with the status that they call for."""
     from perdure.engine.results import exit_status
 
-    emit(results, lambda: show(results))
-    for result in results:
-        if result.reason:
-            tell(f"{result.subject or 'Run'} ({result.run_id}) {result.status}: {result.reason}")
+    show(results)
     raise typer.Exit(exit_status(results))
 
 
 def show(results: "Sequence[Result]") -> None:
-    """Print each run's output on standard output, and its status and cost on standard error."""
+    """Print each run's output on standard output, and its status, cost and reason on standard error."""
+    emit(results, lambda: None)
     for result in results:
-        if entry := result.as_entry():
-            say(entry)
-            continue
-        if result.output is not None:
-            say(result.as_text())
         about = f" on {result.subject}" if result.subject else ""
-        tell(f"Run {result.run_id}{about} {result.status}: {result.cost}.")
+        ending = f"Run {result.run_id}{about} {result.status}: {result.cost}. {result.reason or ''}".rstrip()
+        entry = result.as_entry()
+        if not invocation.json and (entry or result.output is not None):
+            say(entry or result.as_text())
+        if result.reason or not (invocation.json or entry):
+            tell(ending)
 
 
 def _cell(value: object) -> str:

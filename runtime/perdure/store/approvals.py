@@ -26,8 +26,8 @@ _REASONS: dict[Kind, str] = {
     "permission": "`{action}` needs a person's approval. Run {approve} or {reject}.",
     "fork": "This fork would really call `{action}`, as its original did not. Run {approve} or {reject}.",
     "unknown_outcome": (
-        "`{action}` was started and gave no result, so it may or may not have taken effect. Find out, then run "
-        "{approve} to call it again with the same key, or {reject} to go on without."
+        "`{action}` was started and gave no result, so it may or may not have taken effect. Find out. If it did not, "
+        "run {approve} to call it again. If it did, run {reject}, with a `--comment` that tells the model so."
     ),
 }
 

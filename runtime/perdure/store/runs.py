@@ -17,7 +17,7 @@ from perdure.core.names import DEFAULT_TEAM, MAIN_BRANCH
 from perdure.store import fence, rows, teams
 from perdure.store.prepared import Prepared
 from perdure.store.schema import begins_with, contains
-from perdure.store.tables import pruned_runs, runs
+from perdure.store.tables import approvals, pruned_runs, runs
 
 Status = Literal["running", "completed", "unchanged", "paused", "failed", "cancelled"]
 # Why a run paused or failed, which decides what makes it go on.
@@ -313,10 +313,12 @@ def waiting_on(connection: Connection, team: str, agent: str, subject: str | Non
     return _all(connection, _WAITING.filter_by(team=team, agent=agent, subject=subject, user=user, branch=MAIN_BRANCH))
 
 
-def subjects_in_own_waits(connection: Connection, team: str, agent: str) -> set[str]:
-    """Those on which a run of the agent's sleeps, or waits for an event or an answer."""
+def parked_subjects(connection: Connection, team: str, agent: str) -> set[str]:
+    """Those on which a run of the agent's sleeps, or waits for an event, an answer, or word of a call's outcome."""
+    doubts = select(approvals.c.id).where(approvals.c.run_id == runs.c.id)
+    is_parked = runs.c.cause.in_(OWN_WAITS) | doubts.filter_by(kind="unknown_outcome", state="pending").exists()
     query = select(runs.c.subject).filter_by(team=team, agent=agent, status="paused", branch=MAIN_BRANCH)
-    return {subject or "" for subject in connection.scalars(query.where(runs.c.cause.in_(OWN_WAITS)))}
+    return {subject or "" for subject in connection.scalars(query.where(is_parked))}
 
 
 def ancestors(connection: Connection, run: Run) -> Iterator[Run]:

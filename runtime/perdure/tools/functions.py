@@ -131,14 +131,12 @@ def from_function(function: Callable[..., Any]) -> Tool:
     parameters = {
         key: each for key, each in signature.items() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     }
-    if (
-        not (name.isidentifier() and name.isascii())
-        or (signature and not parameters)
-        or any(each.name not in hints or each.kind is each.POSITIONAL_ONLY for each in parameters.values())
-    ):
-        raise InputError(
-            f"`{name}` cannot be a tool. Give it a name, and give each of its parameters a name and a type."
-        )
+    if not (name.isidentifier() and name.isascii()):
+        raise InputError(f"`{name}` cannot be a tool. Define it with `def`, under a name in ASCII.")
+    if (signature and not parameters) or any(each.kind is each.POSITIONAL_ONLY for each in parameters.values()):
+        raise InputError(f"`{name}` cannot be a tool. Give it parameters that can be passed by name.")
+    if untyped := [each for each in parameters if each not in hints]:
+        raise InputError(f"`{name}` cannot be a tool. Give each parameter a type, as in `{untyped[0]}: str`.")
     for_context = [each for each in parameters if hints[each] is ToolContext]
     given_by_model = [each for each in parameters.values() if each.name not in for_context]
     fields: dict[str, Any] = dict(_field(each, hints[each.name]) for each in given_by_model)
