@@ -243,6 +243,12 @@ def test_nvidia_notes_name_data_center_h20_and_the_buyback_with_sources(desk, re
 
 
 @needs_shared
+def test_a_part_that_moves_against_the_company_is_told_in_a_whole_sentence(desk, real):
+    note = desk.cover(real, "NVDA", "2025-08-30")
+    assert "against $3,667m a year earlier, while revenue for the whole company rose." in note.markdown
+
+
+@needs_shared
 def test_a_preliminary_note_has_the_quarters_buyback_and_the_last_balance_sheet(desk, open_at):
     with EdgarServer(EDGAR, today=date(2025, 5, 28)) as server:
         server.facts_through = date(2025, 5, 27)

@@ -84,13 +84,14 @@ def outlier(panel: Panel, breakdowns: Sequence[Breakdown]) -> tuple[Point, Part,
         return None
     money, name = panel.units.money, name_of(breakdown.metric)
     verb = moved(part.growth) if part.growth is not None else ("", "improved", "worsened")[direction_of(part.change)]
+    whole = f"in {breakdown.total.label}" if breakdown.total and breakdown.total.label else "for the whole company"
     point = Point(
         topic=f"segment-{digest(breakdown.metric, part.label)[:8]}",
         direction=direction_of(part.change),
         score=2.5 + min(80 * share, 4) + min(8 * abs(part.growth or 0), 2),
         title=capital(f"{name} in {part.label} {verb}"),
         text=f"It was {money(part.value)} against {money(part.year_ago or 0)} a year earlier, "
-        f"while the company's {'fell' if part.change > 0 else 'rose'}.",
+        f"while {name} {whole} {'fell' if part.change > 0 else 'rose'}.",
         evidence=panel.evidence("revenue", periods=[panel.latest]),
         accessions=(breakdown.accession,),
     )
