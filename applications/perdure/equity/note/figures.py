@@ -1,6 +1,7 @@
 """Figures as a reader gets them: the note's table with its workings, and bar charts."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from markupsafe import Markup
 
@@ -41,8 +42,11 @@ _LEFT_OUT_BY_KIND = {
     "reit": "Property companies are judged on funds from operations, which EDGAR's tagged data lacks.",
 }
 
-_WIDTH, _HEIGHT = 320, 170
-_PLOT_TOP, _PLOT_BOTTOM = 36, 138
+_WIDTH, _HEIGHT, _MARGIN = 336, 190, 8
+_PLOT_TOP, _PLOT_BOTTOM = 40, 144
+_TITLE_SIZE, _LABEL_SIZE = 14, 11
+# In ems, in the widest of the usual system fonts.
+_DIGIT_WIDTH, _SIGN_WIDTHS = 0.64, {",": 0.32, ".": 0.32, "%": 0.95, "−": 0.84, "≈": 0.84}
 _TEXT = Markup('<text x="{:.1f}" y="{:.1f}" font-size="{}" text-anchor="{}">{}</text>')
 _BAR = Markup('<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" fill-opacity="{}"/>')
 _CHART = Markup(
@@ -191,19 +195,34 @@ def chart_of(trend: Trend) -> Markup:
     """An SVG bar chart. It has no style attribute or script, which the console's policy would refuse."""
     values = [0.0, *(bar.value for bar in trend.bars if bar.value is not None)]
     scale = (_PLOT_BOTTOM - _PLOT_TOP) / (max(values) - min(values) or 1)
-    axis, slot = _PLOT_TOP + max(values) * scale, _WIDTH / len(trend.bars)
-    parts = [_TEXT.format(0, 13, 12, "start", trend.title)]
+    axis, slot = _PLOT_TOP + max(values) * scale, (_WIDTH - 2 * _MARGIN) / len(trend.bars)
+    # Values too long to stand side by side are written on every other bar, counted back from the latest.
+    step = 1 if all(_width_of(bar.text) < slot for bar in trend.bars) else 2
+    parts = [_TEXT.format(0, _TITLE_SIZE, _TITLE_SIZE, "start", trend.title)]
     for index, bar in enumerate(trend.bars):
-        middle, height = (index + 0.5) * slot, abs(bar.value or 0) * scale
+        middle, height = _MARGIN + (index + 0.5) * slot, abs(bar.value or 0) * scale
         is_loss = (bar.value or 0) < 0
         if bar.value is not None:
             shade = 1 if bar is trend.bars[-1] else 0.5
             parts.append(
                 _BAR.format(middle - 0.35 * slot, axis if is_loss else axis - height, 0.7 * slot, height, shade)
             )
-        parts.append(_TEXT.format(middle, axis + height + 10 if is_loss else axis - height - 3, 9, "middle", bar.text))
-        year, _, quarter = bar.label.partition(" Q")
-        parts.append(_TEXT.format(middle, _HEIGHT - 11, 8, "middle", quarter and f"Q{quarter}"))
-        parts.append(_TEXT.format(middle, _HEIGHT - 2, 8, "middle", year))
+        if (len(trend.bars) - 1 - index) % step == 0:
+            parts.append(_label(middle, axis + height + _LABEL_SIZE if is_loss else axis - height - 4, bar.text))
+        if quarter := bar.label.partition(" Q")[2]:
+            parts.append(_label(middle, _HEIGHT - 18, f"Q{quarter}"))
+    first = 0
+    for year, bars in groupby(bar.label.partition(" Q")[0] for bar in trend.bars):
+        count = len(list(bars))
+        parts.append(_label(_MARGIN + (first + count / 2) * slot, _HEIGHT - 4, year))
+        first += count
     label = f"{trend.title}: " + "; ".join(f"{bar.label} {bar.text}" for bar in trend.bars if bar.value is not None)
     return _CHART.format(width=_WIDTH, height=_HEIGHT, label=label, parts=Markup().join(parts), axis=axis)
+
+
+def _label(middle: float, baseline: float, text: str) -> Markup:
+    return _TEXT.format(middle, baseline, _LABEL_SIZE, "middle", text)
+
+
+def _width_of(text: str) -> float:
+    return _LABEL_SIZE * sum(_SIGN_WIDTHS.get(each, _DIGIT_WIDTH) for each in text)

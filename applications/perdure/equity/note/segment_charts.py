@@ -1,12 +1,12 @@
 """A note's segments, product lines and markets, as the console's bar charts take them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from perdure.equity.checkpoints import NoteState
-from perdure.equity.figures.parts import CUT_NAMES, Breakdown
-from perdure.equity.wording import Units, capital, name_of, units_of
+from perdure.equity.figures.parts import CUT_NAMES, Breakdown, Part
+from perdure.equity.wording import Units, capital, listed, name_of, units_of
 
 _MOST_PARTS = 8  # A chart has that many colours.
 
@@ -25,21 +25,39 @@ def segment_charts(stored: Mapping[str, Any]) -> Iterator[SegmentChart]:
         state = NoteState.model_validate(stored)
         units = units_of(state.figures)
         for breakdown in state.breakdowns:
-            yield _chart(breakdown, state.period.label_from(breakdown.start), units)
+            alike = [each for each in state.breakdowns if each is not breakdown and _is_alike(each, breakdown)]
+            subject = _subject(breakdown) + (f": {_telling_parts(breakdown, alike)}" if alike else "")
+            yield _chart(breakdown, subject, state.period.label_from(breakdown.start), units)
 
 
-def _chart(breakdown: Breakdown, period: str, units: Units) -> SegmentChart:
+def _subject(breakdown: Breakdown) -> str:
+    within = f" of {breakdown.total.label}" if breakdown.total and breakdown.total.label else ""
+    cut = f"{'' if breakdown.cut == 'line' else 'by '}{CUT_NAMES[breakdown.cut]}"
+    return f"{capital(name_of(breakdown.metric))}{within} {cut}"
+
+
+def _is_alike(first: Breakdown, second: Breakdown) -> bool:
+    return (_subject(first), first.start, first.end) == (_subject(second), second.start, second.end)
+
+
+def _by_size(breakdown: Breakdown) -> list[Part]:
+    return sorted((part for part in breakdown.parts if not part.is_nested), key=lambda part: -abs(part.value))
+
+
+def _telling_parts(breakdown: Breakdown, alike: Sequence[Breakdown]) -> str:
+    """Its two largest parts, or as many more as it takes to tell it from the others."""
+    own, *others = ([part.label for part in _by_size(each)] for each in (breakdown, *alike))
+    count = next((n for n in range(2, len(own)) if all(own[:n] != other[:n] for other in others)), len(own))
+    return listed(own[:count] + ([f"{len(own) - count} more"] if count < len(own) else []))
+
+
+def _chart(breakdown: Breakdown, subject: str, period: str, units: Units) -> SegmentChart:
     """Its bars stand side by side, since sales between segments keep a stack from being the company's total."""
-    counted = [part for part in breakdown.parts if not part.is_nested]
-    largest = sorted(counted, key=lambda part: -abs(part.value))[:_MOST_PARTS]
-    parts = [part for part in counted if part in largest]  # In the filing's order, so that each keeps its colour.
-    title = capital(name_of(breakdown.metric))
-    if breakdown.total and breakdown.total.label:
-        title += f" of {breakdown.total.label}"
-    title += f" {'' if breakdown.cut == 'line' else 'by '}{CUT_NAMES[breakdown.cut]}"
-    if len(parts) < len(counted):
-        title += f", the {len(parts)} largest of {len(counted)}"
-    title += f" ({units.caption}, {breakdown.start} to {breakdown.end})"
+    counted = _by_size(breakdown)
+    # In the filing's order, so that each keeps its colour.
+    parts = [part for part in breakdown.parts if part in counted[:_MOST_PARTS]]
+    chosen = f", the {len(parts)} largest of {len(counted)}" if len(parts) < len(counted) else ""
+    title = f"{subject}{chosen} ({units.caption}, {breakdown.start} to {breakdown.end})"
 
     labels = ["A year earlier", period]
     series: dict[str, list[float | None]] = {part.label: [part.year_ago, part.value] for part in parts}
