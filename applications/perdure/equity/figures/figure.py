@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from perdure.plugin.settings import Frozen
 
+PER_SHARE = ("eps_diluted", "diluted_shares")
+"""The metrics that a stock split changes."""
+
 
 class Term(Frozen):
     """One tagged fact that went into a figure."""

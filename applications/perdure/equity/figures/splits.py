@@ -37,6 +37,16 @@ def ratio_between(old: float, new: float) -> float | None:
     return fitting[0] if len(fitting) == 1 and not 0.7 < fitting[0] < 1.4 else None
 
 
+def is_explained(old: float, new: float, ratio: float) -> bool:
+    """Whether a split of `ratio` turns EPS of `old` into `new`, given that both are rounded to the cent."""
+    return abs(old / ratio - new) <= _HALF_CENT * (1 + 1 / ratio)
+
+
+def split_terms(ratio: float) -> str:
+    """As in "10-for-1", or "1-for-8 reverse"."""
+    return f"{ratio:.4g}-for-1" if ratio > 1 else f"1-for-{1 / ratio:.4g} reverse"
+
+
 def find_splits(eps: Series, shares: Series, income: Series) -> list[Split]:
     splits: list[Split] = []
     evidence = sorted(_evidence(eps, shares, income), key=lambda item: (item[0].new.filed, item[2], item[0].span))

@@ -4,17 +4,21 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from typing import Any
+from typing import Any, Literal
 
 from lxml import html
 
 from perdure.equity.analysis.panel import on_latest_basis
-from perdure.equity.figures.figure import Figure
+from perdure.equity.figures.figure import PER_SHARE, Figure
+from perdure.equity.figures.splits import split_terms
+from perdure.equity.note.share_basis import split_between
 from perdure.equity.wording import capital, hedged, name_of, units_of
 from perdure.plugin import InputError
 from perdure.plugin.settings import Frozen
 from perdure.plugin.store import Headline, Note
 from perdure.plugin.text import markdown_html
+
+ShareBasis = Literal["same", "adjusted", "unknown"]
 
 _OPENING = "Opening"
 # The table moves by a column every quarter, and so differs in every line. The other is itself a comparison.
@@ -29,6 +33,8 @@ class FigureChange(Frozen):
     old: str | None
     new: str | None
     is_changed: bool
+    basis: ShareBasis
+    """Whether `old` was put on the newer note's share basis, or may be on another and so cannot be compared."""
 
 
 class Words(Frozen):
@@ -46,6 +52,11 @@ class Passage(Frozen):
 class Comparison(Frozen):
     old: Headline
     new: Headline
+    old_name: str
+    new_name: str
+    """The note's date, and which version it is if the other has the same date."""
+    split: str | None
+    """The terms of a stock split between the two, such as "10-for-1"."""
     old_period: str | None
     new_period: str | None
     figures: list[FigureChange]
@@ -63,12 +74,17 @@ def compare(first: Note, second: Note) -> Comparison:
     old_figures, new_figures = figures_in(old), figures_in(new)
     before, after = _sections(old.markdown), _sections(new.markdown)
     sections = {heading: list(_passages(before[heading], after[heading])) for heading in {**after, **before}}
+    ratio = split_between(old.data.get("state", {}), new.data.get("state", {}))
+    are_versions = old.known_at == new.known_at and old.id != new.id
     return Comparison(
         old=Headline.model_validate(dict(old), extra="ignore"),
         new=Headline.model_validate(dict(new), extra="ignore"),
+        old_name=f"{old.known_at}{' (earlier version)' if are_versions else ''}",
+        new_name=f"{new.known_at}{' (later version)' if are_versions else ''}",
+        split=split_terms(ratio) if ratio and ratio != 1 else None,
         old_period=_period_of(old_figures),
         new_period=_period_of(new_figures),
-        figures=list(_figure_changes(old_figures, new_figures)),
+        figures=list(_figure_changes(old_figures, new_figures, ratio)),
         sections={heading: passages for heading, passages in sections.items() if passages},
     )
 
@@ -82,17 +98,36 @@ def _period_of(figures: Sequence[Figure]) -> str | None:
     return figures[0].fiscal_label if figures else None
 
 
-def _figure_changes(old: Sequence[Figure], new: Sequence[Figure]) -> Iterator[FigureChange]:
-    """Each as its own note gave it. No rate is worked out, since a split or a recast may lie between the two."""
+def _figure_changes(old: Sequence[Figure], new: Sequence[Figure], ratio: float | None) -> Iterator[FigureChange]:
+    """`ratio` is that of the split between them, if known. No rate is worked out, since a recast may lie between."""
+    old = [
+        each.model_copy(update={"split_factor": each.split_factor * ratio})
+        if ratio and each.metric in PER_SHARE
+        else each
+        for each in old
+    ]
     before, after = _written(old), _written(new)
-    values = [{figure.metric: (on_latest_basis(figure), figure.unit) for figure in side} for side in (old, new)]
+    figures = [{each.metric: each for each in side} for side in (old, new)]
     for metric in {**after, **before}:
+        basis: ShareBasis = "same"
+        if metric in PER_SHARE and metric in before and ratio != 1:
+            basis = "adjusted" if ratio else "unknown"
+        # An adjusted figure has more places than the one that the company restated, so the two are compared as written.
+        if basis == "adjusted":
+            is_changed = before[metric] != after.get(metric)
+        else:
+            is_changed = _exact(figures[0].get(metric)) != _exact(figures[1].get(metric))
         yield FigureChange(
             name=capital(name_of(metric)),
             old=before.get(metric),
             new=after.get(metric),
-            is_changed=values[0].get(metric) != values[1].get(metric),
+            is_changed=is_changed,
+            basis=basis,
         )
+
+
+def _exact(figure: Figure | None) -> tuple[float, str] | None:
+    return (on_latest_basis(figure), figure.unit) if figure else None
 
 
 def _written(figures: Sequence[Figure]) -> dict[str, str]:

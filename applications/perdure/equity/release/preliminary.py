@@ -9,14 +9,13 @@ from perdure.equity.edgar.filings import Filing
 from perdure.equity.figures import concepts
 from perdure.equity.figures.accounts import Accounts
 from perdure.equity.figures.calendar import DAY, Period
-from perdure.equity.figures.figure import Figure, Term, formula_of, negated, total_of, unit_of
+from perdure.equity.figures.figure import PER_SHARE, Figure, Term, formula_of, negated, total_of, unit_of
 from perdure.equity.figures.splits import Split, ratio_between
 from perdure.equity.release.headings import QUARTER_DAYS
 from perdure.equity.release.reading import HEADLINE, Reading, Release
 from perdure.equity.wording import name_of
 
 _SHOWN = 8
-_PER_SHARE = ("eps_diluted", "diluted_shares")
 
 
 class Joined(NamedTuple):
@@ -65,7 +64,7 @@ def _after_split(accounts: Accounts, period: Period, filing: Filing, release: Re
         return accounts
     figures = tuple(
         figure.model_copy(update={"split_factor": figure.split_factor * ratio})
-        if figure.metric in _PER_SHARE
+        if figure.metric in PER_SHARE
         else figure
         for figure in accounts.figures
     )

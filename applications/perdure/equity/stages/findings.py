@@ -8,6 +8,7 @@ from perdure.equity.checkpoints import Assignment, NoteState
 from perdure.equity.edgar.company import Company
 from perdure.equity.figures.accounts import Revision
 from perdure.equity.figures.calendar import Period
+from perdure.equity.figures.splits import split_terms
 from perdure.equity.wording import capital, hedged, listed, name_of
 from perdure.plugin import clock
 from perdure.plugin.memory import Draft, Scope
@@ -62,8 +63,7 @@ def findings(company: Company, panel: Panel, prior: NoteState | None, *, prelimi
             text = f"{period.label} {name}, to {period.end}{basis}: {values}."
             yield draft("figures", f"{period.label} {name}", text, max(days), [f.terms[0].accession for f in figures])
     for split in panel.accounts.splits:
-        terms = f"{split.ratio:.4g}-for-1" if split.ratio > 1 else f"1-for-{1 / split.ratio:.4g} reverse"
-        text = f"A {terms} stock split first shows in the filing of {split.filed}."
+        text = f"A {split_terms(split.ratio)} stock split first shows in the filing of {split.filed}."
         if not split.is_usual:
             text = (
                 f"The filing of {split.filed} restates earlier share counts to {split.ratio:.4g} times what they were."
