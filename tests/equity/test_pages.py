@@ -23,6 +23,20 @@ ticker: NVDA
 thesis: [{point: Margins hold, test: gross margin >= 90%}]
 estimates: {FY2026 Q2: {revenue: 50bn, net_income: 20bn, capital_spending: 9bn}}
 """
+# The texts of a table's cells: those that show in full, and those of which a part is hidden.
+CELLS = """box => {
+    const frame = box.getBoundingClientRect(), found = {whole: [], cut: []};
+    for (const cell of box.querySelectorAll("th, td")) {
+        const range = document.createRange(), label = cell.parentElement.firstElementChild;
+        range.selectNodeContents(cell);
+        const text = range.getBoundingClientRect();
+        const isCovered = cell !== label && getComputedStyle(label).position === "sticky";
+        const left = isCovered ? label.getBoundingClientRect().right : frame.left;
+        const shown = Math.min(text.right, frame.right) - Math.max(text.left, left);
+        if (shown > 1) found[shown > text.width - 1 ? "whole" : "cut"].push(cell.textContent);
+    }
+    return found;
+}"""
 
 
 class Site(NamedTuple):
@@ -44,12 +58,15 @@ class Site(NamedTuple):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, cluster):
-    """The default team has real notes, `many` has 60 copies of one, `daily` has a digest, and `empty` has nothing."""
+    """The default team has real notes, `many` has 60 copies of one, `daily` has a digest, and `empty` has nothing.
+
+    `split` has notes from before and after a stock split, and one that keeps too little to show its share basis.
+    """
     with closing(QuickPerdure(tmp_path_factory.mktemp("pages"), PERDURE_TEMPORAL_ADDRESS=cluster)) as perdure:
         perdure.configure(edgar=str(EDGAR))
         desk = {"kind": "agent", "name": "desk", "pipeline": "coverage", "subjects": ["AAPL"]}
         perdure.apply(desk | {"triggers": [{"cron": "0 7 1 1 *"}]}, team="daily")
-        teams = ("default", "many", "daily", "empty")
+        teams = ("default", "many", "daily", "split", "empty")
         tokens = {team: perdure.json("tokens", "create", "browser", "--team", team)["token"] for team in teams}
         _, address = perdure.up()
         perdure.run("agents", "trigger", "desk", "--team", "daily")
@@ -57,7 +74,15 @@ def site(tmp_path_factory, cluster):
         perdure.run("view", "import", "view.yaml")
         perdure.run("cover", "AAPL", "WMT", "--as-of", "2025-03-20")
         perdure.run("cover", "AAPL", "NVDA", "ZZZZ", "--as-of", "2025-09-01", status=1)
+        for day in ("2024-06-01", "2024-11-05"):
+            perdure.run("cover", "NVDA", "--as-of", day, "--team", "split")
         with closing(Database(perdure.home / "perdure.db")) as database, database.write() as connection:
+            before, after = sorted(notes.listing(connection, "split"), key=lambda note: note.known_at)
+            figures = [each | {"fiscal_label": "FY2020 Q1"} for each in before.data["state"]["figures"]]
+            bare = before.model_copy(update={"known_at": after.known_at, "data": {"state": {"figures": figures}}})
+            copies = {"unknown": bare, "presplit": before, "postsplit": after}
+            for name, note in copies.items():
+                notes.save(connection, note.model_copy(update={"id": name}))
             written = notes.listing(connection, "default")
             for number in range(60):
                 copy = {"id": f"copy{number:02}", "team": "many", "subject": str(number), "label": f"T{number:02}"}
@@ -178,6 +203,50 @@ def test_a_note_and_its_figures_are_exported(tab, site):
     assert site.get("/notes/AAPL/figures").content.decode("utf-8-sig").splitlines() == figures.splitlines()
     assert "| iPhone | 44582000000 | 39296000000 | USD |" in downloaded(tab, "Segments as Markdown")
     assert site.get("/notes/AAPL/figures", "empty").status_code == 404
+
+
+def test_the_segments_that_are_not_nested_add_up(site):
+    rows = csv.DictReader(io.StringIO(site.get("/notes/NVDA/segments").content.decode("utf-8-sig")))
+    products = [row for row in rows if (row["metric"], row["cut"]) == ("revenue", "product")]
+    assert {row["segment"] for row in products if row["is_nested"] == "True"} == {"Compute", "Networking"}
+    assert sum(int(row["value"]) for row in products if row["is_nested"] == "False") == 46_743_000_000
+
+
+def test_a_note_opens_at_its_latest_period_and_cuts_no_figure(tab, site):
+    site.open(tab, "/notes/NVDA")
+    tab.locator("figure summary").last.click()
+    figures = tab.get_by_role("group", name="Figures", exact=True)
+    assert {"Revenue", "FY2026 Q2", "46,743"} <= set(figures.evaluate(CELLS)["whole"])
+    for box in tab.locator("article .scroll:visible").all():
+        assert box.evaluate(CELLS)["cut"] == []
+        box.evaluate("box => box.scrollBy(box.matches('.periods') ? -130 : 130, 0)")
+        assert box.evaluate(CELLS)["cut"] == []
+    figures.evaluate("box => box.scrollBy(-2000, 0)")
+    assert {"Revenue", "FY2024 Q3", "18,120"} <= set(figures.evaluate(CELLS)["whole"])
+    segments = tab.locator(".folding").filter(has_text="Compute & Networking").evaluate(CELLS)["whole"]
+    assert "41,331" in segments and "USD millions" in segments[0]
+
+    sizes = tab.locator(".charts > svg text").evaluate_all(
+        "texts => texts.map(text => text.getAttribute('font-size') * text.getScreenCTM().a)"
+    )
+    assert min(sizes) >= 11
+
+
+def test_a_comparison_marks_a_split_and_tells_versions_apart(tab, site):
+    site.open(tab, "/notes/postsplit?since=presplit", "split")
+    for name, old, new in (("Diluted EPS", "$0.60", "$0.67"), ("Diluted shares", "24,890m", "24,848m")):
+        cells = tab.get_by_role("row").filter(has_text=name).get_by_role("cell")
+        expect(cells).to_have_text([f"{name} Adjusted for the split", old, new])
+    expect(tab.get_by_text("A 10-for-1 stock split lies between the notes.")).to_be_visible()
+    check_page(tab)
+
+    tab.goto(f"{site.address}/notes/postsplit?since=unknown")
+    cells = tab.get_by_role("row").filter(has_text="Diluted EPS").get_by_role("cell")
+    expect(cells).to_have_text(["Diluted EPS Not comparable", "$5.98", "$0.67"])
+    expect(tab.locator("main")).to_contain_text(
+        "2024-11-05 (earlier version) to the note of 2024-11-05 (later version)"
+    )
+    expect(tab.locator("th")).to_contain_text(["Figure", "(earlier version)", "(later version)"])
 
 
 def test_a_companys_page_leads_to_a_preview_of_forgetting_it(tab, site):

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from perdure.equity.figures.parts import PartFigure
 from perdure.equity.note.comparison import Comparison, compare, figures_in
+from perdure.equity.note.console_tables import with_fitted_tables
 from perdure.equity.note.exports import FIGURE_COLUMNS, SEGMENT_COLUMNS, rows_of
 from perdure.equity.note.html import link_notes, note_html
 from perdure.equity.note.segment_charts import segment_charts
@@ -93,7 +94,7 @@ def export_figures(caller: CurrentCaller, note_id: str, format: Format = "csv") 
 @api.get("/notes/{note_id}/segments")
 @console.get("/notes/{note_id}/segments")
 def export_segments(caller: CurrentCaller, note_id: str, format: Format = "csv") -> Response:
-    """Its segments, product lines and markets. Some lie within others, so the rows do not add up."""
+    """Its segments, product lines and markets. A row that `is_nested` overlaps others of its cut."""
     found = note(caller, note_id)
     parts = map(PartFigure.model_validate, found.data.get("state", {}).get("segments", ()))
     rows = rows_of(parts, SEGMENT_COLUMNS)
@@ -127,7 +128,7 @@ def note_page(
         "note",
         note=shown,
         latest=history[0],
-        body=note_html(shown.markdown, state),
+        body=with_fitted_tables(note_html(shown.markdown, state)),
         charts=list(segment_charts(state)),
         has_segments=bool(state.get("segments")),
         others=listing.page_of([each for each in history if listing.matches(each.headline, str(each.known_at))]),

@@ -11,7 +11,7 @@ FIGURE_COLUMNS = (
 )
 SEGMENT_COLUMNS = (
     *("fiscal_label", "period_start", "period_end", "metric", "cut", "segment"),
-    *("value", "year_ago", "unit", "source"),
+    *("value", "year_ago", "unit", "source", "is_nested"),
 )
 
 
