@@ -28,6 +28,11 @@ async def test_retry_after_is_honoured_and_only_unknown_outcomes_are_charged(ask
     assert (len(model.requests), float(report.usd)) == (4, 0.3)
 
 
+async def test_a_placeholder_for_a_key_does_not_garble_the_providers_error(ask, model):
+    model.script = lambda asked: Refuse(401, "The key x has expired.")
+    assert "The key [key] has expired." in (await ask(persona(), settings=model.settings(api_key="x"))).reason
+
+
 async def test_a_refusal_is_not_retried_and_never_shows_the_key(ask, model, monkeypatch):
     monkeypatch.setenv("MY_KEY", "sk-very-secret")
     model.script = lambda asked: Refuse(401, f"bad key {asked.headers['authorization']}")

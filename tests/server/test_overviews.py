@@ -12,7 +12,7 @@ from perdure.budget.accounts import Payer, caller
 from perdure.budget.caps import Budget
 from perdure.budget.prices import Cost
 from perdure.budget.reservations import Claim, Lease
-from perdure.core.errors import ForbiddenError, PausedError
+from perdure.core.errors import ForbiddenError, NotFoundError, PausedError
 from perdure.engine.starting import start
 from perdure.operations.base import Caller
 from perdure.operations.team import Team
@@ -94,6 +94,32 @@ def test_a_step_that_was_never_sent_shows_what_the_provider_told_the_teams_other
     assert (step.state, step.note.endswith("It answered 503.")) == ("not sent", True)
 
 
+@on_both
+def test_changing_a_cap_wakes_only_the_runs_that_it_may_have_paused(services, team):
+    made = start(services, "queue", ["scout"], ["a", "b", "c", "d"])
+    held = [("persona", "scout", "usd_per_day"), ("team", "default", "usd_per_day"), ("run", made[2].id, "usd_per_run")]
+    with services.database.write() as connection:
+        for run, cap in zip(made, [*([*each, "1", "2"] for each in held), None], strict=True):
+            runs.change(connection, run.id, status="paused", cause="budget", paused_by=cap)
+
+    def woken():
+        with services.database.read() as connection:
+            return [bool(runs.get(connection, run.id).wake_at) for run in made]
+
+    team.budget.set(Budget(usd_per_day=5), persona="scout")
+    assert woken() == [True, False, False, True]
+    team.budget.set(Budget(usd_per_run=5), run=made[0].id)
+    assert woken() == [True, False, False, True]
+    team.budget.set(Budget(usd_per_run=5), persona="scout")
+    assert woken() == [True, False, True, True]
+
+
+@on_both
+def test_a_version_too_large_for_the_database_is_not_found(team):
+    with pytest.raises(NotFoundError, match="Choose from 1 to 1"):
+        team.personas.rollback("scout", int("9" * 25))
+
+
 def test_a_users_token_cannot_search_for_why_its_run_failed(services):
     with pytest.raises(ForbiddenError, match="search runs"):
         Team(Caller(services, Grant(team="default", name="phone", role="operate", user="ada"))).runs.list(search="key")
@@ -116,7 +142,7 @@ def test_a_timeline_has_a_consulted_persona_and_the_wait_for_money(perdure, mode
         (1, "main", "done", 0.1),
         (1, "scout", "done", 0.1),
         (2, "main", "done", 0.1),
-        (1, "For money", "done", 0),
+        (1, "For room under a cap", "done", 0),
         (1, "main", "done", 0.1),
     ]
     assert entries[4]["ended_at"] == entries[5]["began_at"]

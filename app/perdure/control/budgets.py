@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 from pydantic import ValidationError
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection
 
 from perdure.agents import registry
 from perdure.budget import operator_caps, reports, reservations
@@ -16,13 +16,13 @@ from perdure.budget.reports import CapReader, CapUsage, Grouping, Spend
 from perdure.core.clock import today
 from perdure.core.errors import InputError, ReachedCap
 from perdure.core.model import Frozen
-from perdure.core.money import to_dollars
+from perdure.core.money import Dollars, to_dollars
 from perdure.core.names import DEFAULT_TEAM
 from perdure.core.yamlfile import explain_all
 from perdure.engine.pipelines import install_personas
 from perdure.engine.services import Services
 from perdure.personas import versions
-from perdure.store import runs, teams
+from perdure.store import runs, tables, teams
 
 MOST_PAUSING = 20
 
@@ -32,6 +32,8 @@ class PausingCap(CapUsage):
 
     paused_runs: int
     latest_run: str
+    needs: Dollars
+    """The least limit under which each of them could take its next step."""
 
 
 class BudgetReport(Frozen):
@@ -84,7 +86,8 @@ def _pausing(
             # A persona that is borrowed from the default team may be missing from the list.
             usage = usage or reader.of(cap.holder, cap.name, Budget.model_validate({cap.cap: cap.limit}))
         found = next(each for each in usage if each.cap == cap.cap)
-        yield PausingCap(**dict(found), paused_runs=len(own), latest_run=run_id)
+        needs = max(each.needs for _, each in own)
+        yield PausingCap(**dict(found), paused_runs=len(own), latest_run=run_id, needs=needs)
 
 
 def set_caps(
@@ -123,10 +126,12 @@ def set_caps(
             run = runs.find(connection, run_id, team)
             budget = changes.over(Budget.model_validate(run.caps))
             runs.change(connection, run.id, caps=budget.given())
+            runs.wake(connection, runs.may_be_held_by(changes.given(), run.id), tables.runs.c.id == run.id)
+            return budget
         else:
             budget = changes.over(written)
             teams.set_caps(connection, team, budget.given())
-        _wake(connection, team, persona)
+        _wake(connection, team, persona, runs.may_be_held_by(changes.given(), persona or agent or team))
     return budget
 
 
@@ -146,9 +151,9 @@ def unset_caps(services: Services, team: str, *, persona: str | None = None, age
         return stored.agent.budget
 
 
-def _wake(connection: Connection, team: str, persona: str | None) -> None:
+def _wake(connection: Connection, team: str, persona: str | None, *conditions: ColumnElement[bool]) -> None:
     """Other teams may be following the default team's persona."""
-    runs.wake(connection, team=None if persona and team == DEFAULT_TEAM else team)
+    runs.wake(connection, *conditions, team=None if persona and team == DEFAULT_TEAM else team)
 
 
 def release_unconfirmed(services: Services, team: str, run_id: str | None = None) -> Decimal:

@@ -20,7 +20,7 @@ from perdure.store.runs import Run
 
 _WAITING_STEPS = ("sleep", "wait_for")
 # An approval or a question has a record of its own, and so is not among these.
-_WAITS = {"budget": "For money", "event": "For an event", "timer": "Asleep"}
+_WAITS = {"budget": "For room under a cap", "event": "For an event", "timer": "Asleep"}
 _STOPPED = {"running": "running", "paused": "waiting", "failed": "failed", "cancelled": "cancelled"}
 
 
@@ -103,7 +103,7 @@ class _Builder:
             if ended and run.forked_from and ended < run.created_at:
                 yield Entry(**about, state="reused")
             elif run.status in ("completed", "unchanged") and not self._saved:  # Its journal has been pruned.
-                yield Entry(**about, state="pruned")
+                yield Entry(**about, state="deleted")
             elif began is None or (ended is None and run.status == "unchanged"):
                 yield Entry(**about, state="not begun")
             else:
@@ -147,7 +147,7 @@ class _Builder:
                 return "running", self._drafts.get(step.label, error)
             return "unknown", error
         if self._run.status in ("completed", "unchanged") and step.attempts[-1].error is None:
-            return "pruned", None
+            return "deleted", None
         return ("failed" if step.attempts[-1].error else "done"), error
 
     def _delegate(self, label: str, persona: str, call: Entry | None) -> Entry:

@@ -62,7 +62,7 @@ class PersonaOperations(Operations):
         ][::-1]
 
     @operation("POST", "/personas/{name}/rollback")
-    def rollback(self, name: str, version: Annotated[int, Field(ge=1, le=10**9)] | None = None) -> Change:
+    def rollback(self, name: str, version: int | None = None) -> Change:
         """Make an earlier version, by default the one before, the latest again."""
         with self._database.write() as connection:
             before = versions.get(connection, self._team, name).persona

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import date
+from decimal import Decimal
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -293,7 +294,7 @@ def _budgets(run: Any, claim: Claim, written: dict[str, Budget]) -> dict[str, Bu
         remedy = accounts_of(payer, now().date())[0].remedy("seconds", payer.team)
         raise BudgetError(
             f"seconds_per_run of this run is {seconds:f}, and {run.seconds:.1f} have passed. {remedy}",
-            ReachedCap("run", claim.step.run_id, "seconds_per_run", seconds),
+            ReachedCap("run", claim.step.run_id, "seconds_per_run", seconds, Decimal(int(run.seconds) + 1)),
         )
     return budgets
 
@@ -326,10 +327,11 @@ def _short_account(
         if spent + need[unit] > limit:
             holder = "this run" if account.holder == "run" else f"{account.holder} {account.name}"
             remedy = account.remedy(unit, team, fits_later=need[unit] <= limit)
+            amounts = in_unit(limit, unit), in_unit(spent + need[unit], unit)
             raise BudgetError(
                 f"{account.cap_name(unit)} of {holder} is {show(limit, unit)}: {show(spent, unit)} used, and the next "
                 f"step may take {show(need[unit], unit)}. {remedy}",
-                ReachedCap(account.holder, account.name, account.cap_name(unit), in_unit(limit, unit)),
+                ReachedCap(account.holder, account.name, account.cap_name(unit), *amounts),
             )
     for account, unit, limit in () if short else nearly:
         _log.warning(

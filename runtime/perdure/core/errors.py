@@ -39,6 +39,8 @@ class ReachedCap(NamedTuple):
     cap: str
     limit: Decimal
     """What it was at the time."""
+    needs: Decimal
+    """The least limit under which the step would have been taken."""
 
 
 class PerdureError(Exception):

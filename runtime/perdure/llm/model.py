@@ -42,6 +42,7 @@ _STREAMS = r"stream(ing|_options)?|InvokeModelWithResponseStream"  # On Bedrock,
 _TOO_MUCH_OUTPUT = re.compile(r"max(imum)?[_ ]?(completion|output|new)?[_ ]?tokens", re.IGNORECASE)
 _TOO_MUCH_INPUT = re.compile(r"context[_ ](length|window|size)|(prompt|input) is too long", re.IGNORECASE)
 _RETRY_DELAY = re.compile(r'"retryDelay": "(\d+)')  # Google says it in the body.
+_SHORTEST_REAL_KEY = 8
 _WINDOW = re.compile(r"context (?:length|window|size)\D{0,12}(\d{4,8})", re.IGNORECASE)
 
 
@@ -234,7 +235,11 @@ class Model:
         if isinstance(body, dict):
             body = body.get("error") or body.get("Error") or body
         detail = json.dumps(body, default=str) if isinstance(body, dict) else str(body or error)
-        return detail.replace(self.endpoint.key, "[key]") if self.endpoint.key else detail
+        if not (key := self.endpoint.key):
+            return detail
+        if len(key) < _SHORTEST_REAL_KEY:  # A placeholder such as `x` is also a part of many words.
+            return re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", "[key]", detail)
+        return detail.replace(key, "[key]")
 
     def _shrink_window(self, refusal: str, call: Call) -> bool:
         """Whether the next request will be smaller for it."""

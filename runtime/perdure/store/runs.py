@@ -1,13 +1,13 @@
 """Runs: what was asked, who is working on it, and how it ended."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Literal
 
 from pydantic import Field
-from sqlalchemy import Connection, Select, bindparam, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, insert, or_, select, update
 
 from perdure.core import tracing
 from perdure.core.clock import now
@@ -272,12 +272,19 @@ def take_over(connection: Connection, run: Run, queue: str) -> Run | None:
     return get(connection, run.id) if change_if(connection, run, wake_at=None, retries=retries, **values) else None
 
 
-def wake(connection: Connection, **equal: str | None) -> None:
+def wake(connection: Connection, *conditions: ColumnElement[bool], **equal: str | None) -> None:
     """Have the matching runs tried again now. Running ones are marked too, in case they are about to pause."""
-    waiting = update(runs).where(runs.c.status.in_(("running", "paused"))).filter_by(**_given(equal))
+    waiting = update(runs).where(runs.c.status.in_(("running", "paused")), *conditions).filter_by(**_given(equal))
     if "id" not in equal:
         waiting = waiting.where(runs.c.cause.is_(None) | runs.c.cause.not_in(OWN_WAITS))
     connection.execute(waiting.values(wake_at=now()))
+
+
+def may_be_held_by(caps: Collection[str], name: str) -> ColumnElement[bool]:
+    """False of a run that is paused by another cap than these, which are those of the holder with that name."""
+    holder, holders_name, cap = (runs.c.paused_by[place].as_string() for place in range(3))
+    is_one = cap.in_(caps) & ((holder == "run") | (holders_name == name))  # Any holder may set a run's caps.
+    return or_(runs.c.status != "paused", runs.c.paused_by.is_(None), is_one)
 
 
 def count(connection: Connection, status: Status, **equal: str | None) -> int:
@@ -289,7 +296,10 @@ def paused_by_caps(connection: Connection, team: str) -> list[tuple[str, Reached
     """Each run that a cap has paused, with that cap, from the newest."""
     query = select(runs.c.id, runs.c.paused_by).filter_by(team=team, status="paused", cause="budget")
     found = connection.execute(query.where(runs.c.paused_by.is_not(None)).order_by(runs.c.created_at.desc()))
-    return [(run_id, ReachedCap(holder, name, cap, Decimal(limit))) for run_id, (holder, name, cap, limit) in found]
+    return [
+        (run_id, ReachedCap(holder, name, cap, Decimal(limit), Decimal(needs)))
+        for run_id, (holder, name, cap, limit, needs) in found
+    ]
 
 
 def running_by_queue(connection: Connection) -> dict[tuple[str, str], int]:

@@ -50,7 +50,7 @@ def test_a_run_is_halted_resumed_told_something_and_approved(tab, team, model):
     expect(tab.get_by_text("Paid calls are halted")).to_be_visible()
     team.open(f"/runs/{run_id}")
     tab.get_by_role("button", name="Resume").click()
-    expect(lines(tab).last).to_contain_text("For money waiting")
+    expect(lines(tab).last).to_contain_text("For room under a cap waiting")
     tab.get_by_label("A message for the model").fill("Be quick.")
     tab.keyboard.press("Enter")
     expect(tab.get_by_text("The message is sent")).to_be_visible()
@@ -174,7 +174,12 @@ def test_the_inbox_holds_all_that_waits_and_a_rejection_shows_who_and_when(tab, 
     check_page(tab)
 
     tab.get_by_label("Comment").first.fill("It was <i>paid</i> already")
-    for button in ("Reject", "Decline", "Go on without it", "Cancel the run"):
+    with tab.expect_navigation():
+        tab.get_by_role("button", name="Reject").click()
+    tab.get_by_role("link", name="Approvals (0)").click()
+    expect(tab.get_by_text("Nothing of this kind is waiting")).to_be_visible()
+    tab.get_by_role("link", name="Show all that is").click()
+    for button in ("Decline", "Go on without it", "Cancel the run"):
         with tab.expect_navigation():
             tab.get_by_role("button", name=button).click()
     expect(tab.get_by_text("Nothing is waiting for you")).to_be_visible()
@@ -203,6 +208,14 @@ def test_spend_lists_first_each_cap_that_paused_a_run_and_raises_it(tab, team, m
     expect(tab.get_by_role("heading", level=2).first).to_contain_text("has paused 1 run")
     expect(tab.locator("section", has_text="persona thrifty")).to_contain_text("limit is $0.15, with $0.10 spent")
     check_page(tab)
+    thrifty = tab.locator("section", has_text="persona thrifty")
+    expect(thrifty).to_contain_text("it must be at least $0.20")
+    expect(thrifty.get_by_label("New limit")).to_have_value("0.40")
+    thrifty.get_by_label("New limit").fill("0.16")
+    tab.keyboard.press("Enter")
+    expect(tab.get_by_role("alert")).to_contain_text("would stay paused")
+    team.open(f"/runs/{by_steps}")
+    expect(tab.locator("#reason code").last).to_have_text("perdure resume")
     caps = ["usd_per_month of agent lookout", "usd_per_day of persona thrifty"]
     caps += [f"steps_per_run of run {by_steps}", f"usd_per_run of run {by_dollars}"]
     for number, cap in enumerate(caps, 1):
@@ -212,6 +225,8 @@ def test_spend_lists_first_each_cap_that_paused_a_run_and_raises_it(tab, team, m
             tab.keyboard.press("Enter")
         team.runs(number, status="completed")
         team.runs(len(caps) - number, status="paused")
+    team.open(f"/runs/{by_dollars}")
+    expect(lines(tab).filter(has_text="For room")).to_have_count(1)  # The other caps' changes did not wake it.
 
     team.post("/budget/set", caps={"usd_per_day": 0.5})
     team.run("paused")
@@ -278,6 +293,9 @@ def test_agents_show_their_failures_and_runs_keep_both_filters(tab, team, model)
     tab.get_by_role("button", name="Search").click()
     expect(tab.locator("a.id")).to_have_count(2)
     check_page(tab)
+    tab.get_by_label("Agent").select_option("lookout")
+    tab.get_by_role("link", name="All", exact=True).click()
+    expect(tab.locator("a.id")).to_have_text([own["run_id"]])
     team.open("/runs?q=HERON")
     expect(tab.locator("a.id")).to_have_count(1)
     team.open("/")

@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from decimal import Decimal
+from decimal import ROUND_UP, Context, Decimal
 from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -32,9 +32,14 @@ def _plain(number: Decimal) -> str:
     return f"{number.normalize():,f}"
 
 
+def _roomy(needs: Decimal) -> str:
+    """A limit to offer to a run whose next step needs this one: twice as much, rounded up to two digits."""
+    return f"{Context(prec=2, rounding=ROUND_UP).multiply(needs, 2):f}"
+
+
 def _with_code(message: str) -> Markup:
     """Perdure's messages put commands and names between backticks."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(message)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 def _digest(markdown: str) -> Markup:
@@ -73,6 +78,7 @@ _templates.filters |= {
     "redacted": redact,
     "with_code": _with_code,
     "plain": _plain,
+    "roomy": _roomy,
     "element_id": lambda name: f"e{digest(name)[:12]}",
     "pretty": _pretty,
     "dollars": show_dollars,

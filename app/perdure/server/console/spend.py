@@ -1,6 +1,7 @@
 """Spend over time, its exports, and the caps that bound it."""
 
 from datetime import date, timedelta
+from decimal import Decimal
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
@@ -10,6 +11,7 @@ from perdure.budget.accounts import Holder
 from perdure.budget.caps import Budget
 from perdure.budget.reports import Grouping, Spend
 from perdure.core.clock import today
+from perdure.core.errors import InputError
 from perdure.core.exports import markdown_table, markdown_text
 from perdure.memory.record import checked
 from perdure.plugin.pages import CurrentListing, csv_download, markdown_download
@@ -75,11 +77,20 @@ def caps(request: Request, team: PageTeam, listing: CurrentListing) -> Response:
 
 @router.post("/spend/caps")
 def set_cap(
-    team: PageTeam, holder: Annotated[Holder, Form()], name: Text, cap: Text, limit: Text, back: Text = ""
+    team: PageTeam,
+    holder: Annotated[Holder, Form()],
+    name: Text,
+    cap: Text,
+    limit: Text,
+    needs: Annotated[Decimal, Form(ge=0)] = Decimal(0),
+    back: Text = "",
 ) -> Response:
-    """Runs that are paused for money are then tried again."""
+    """Runs that it has paused are then tried again. A form that is meant to let them go on says what that `needs`."""
+    caps = checked(Budget, {cap: limit}, "The cap")
+    if (given := caps.limit(cap)) is not None and given < needs:
+        raise InputError(f"The run would stay paused, so nothing was changed. Give a limit of at least {needs}.")
     whose: dict[str, str] = {} if holder == "team" else {holder: name}
-    team.budget.set(checked(Budget, {cap: limit}, "The cap"), **whose)
+    team.budget.set(caps, **whose)
     return see("/spend", back)
 
 

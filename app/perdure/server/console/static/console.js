@@ -83,6 +83,16 @@ document.addEventListener("click", event => {
   if (event.detail > 1 && event.target.closest("form button")) event.preventDefault();
 });
 
+// A filter that has been chosen but not yet searched with goes along to the other tabs.
+document.addEventListener("change", event => {
+  if (!event.target.matches("form.search select")) return;
+  for (const tab of main.querySelectorAll(".tabs a")) {
+    const address = new URL(tab.href);
+    address.searchParams.set(event.target.name, event.target.value);
+    tab.href = address;
+  }
+});
+
 document.addEventListener("keydown", event => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.closest("form.compose")?.requestSubmit();
 });
