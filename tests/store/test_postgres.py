@@ -219,6 +219,6 @@ def test_a_mistake_in_the_settings_is_named(postgres, postgres_url, monkeypatch)
     assert "hunter2" not in str(refused.value)
     with pytest.raises(SettingsError, match="option"):
         Database(f"{postgres_url}?ssl_mode=require")
-    monkeypatch.setitem(sys.modules, "perdure.store.postgres", None)
+    monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(SettingsError, match=r"perdure\[postgres\]"):
         Database(postgres_url)

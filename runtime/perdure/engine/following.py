@@ -83,6 +83,9 @@ def read(services: Services, run_id: str, after: int) -> Page:
         ]
         last = max(after, logged[-1].number if logged else 0)
         if len(logged) == PAGE or run.status == "running" or run.is_resuming:
+            # It may have paused since `run` was read. A reader who passed that mark would never be given the result.
+            if last > after and logged[-1].type == "stopped":
+                last -= 1
             return Page(events, last, has_more=len(logged) == PAGE)
         head = run_events.heads(connection, [run_id])[run_id]
     if head.number > last or head.status != run.status:

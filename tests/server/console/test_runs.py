@@ -210,7 +210,7 @@ def test_spend_lists_first_each_cap_that_paused_a_run_and_raises_it(tab, team, m
     check_page(tab)
     thrifty = tab.locator("section", has_text="persona thrifty")
     expect(thrifty).to_contain_text("it must be at least $0.20")
-    expect(thrifty.get_by_label("New limit")).to_have_value("0.40")
+    expect(thrifty.get_by_label("New limit")).to_have_value("0.4")
     thrifty.get_by_label("New limit").fill("0.16")
     tab.keyboard.press("Enter")
     expect(tab.get_by_role("alert")).to_contain_text("would stay paused")
