@@ -114,6 +114,7 @@ def measure_pages() -> dict[str, float]:
         short, long = run_of(2), run_of(LONG_RUN_TURNS)
         with closing(Database(perdure.home / "perdure.db")) as database:
             _fill(database, short)
+        perdure.run("store", "prune")  # As a worker would have done each day, and would now do in the first seconds.
         _, address = perdure.up()
         with httpx.Client(base_url=address, timeout=60) as client:
             return {page: _p95(client, page.format(short=_id_of(1), long=long)) for page in PAGES}

@@ -1,6 +1,7 @@
 """What the inbox, the timeline and the caps say, on each database."""
 
 import time
+from datetime import timedelta
 from decimal import Decimal
 
 import httpx
@@ -12,6 +13,7 @@ from perdure.budget.accounts import Payer, caller
 from perdure.budget.caps import Budget
 from perdure.budget.prices import Cost
 from perdure.budget.reservations import Claim, Lease
+from perdure.core.clock import today
 from perdure.core.errors import ForbiddenError, NotFoundError, PausedError
 from perdure.engine.starting import start
 from perdure.operations.base import Caller
@@ -80,7 +82,10 @@ def test_a_reservation_whose_lease_lapses_becomes_unconfirmed_under_every_cap_ab
     caps = [(each.used, each.spent, each.reserved, each.unconfirmed) for each in report.caps if "usd" in each.cap]
     assert caps == [expected] * 6
     spend = report.spend["scout"]
-    assert (spend.usd, spend.spent_usd, spend.reserved_usd, spend.unconfirmed_usd) == expected
+    quiet, charted = team.budget.daily([today() - timedelta(days=1), today()]).values()
+    for each in (spend, charted):
+        assert (each.usd, each.spent_usd, each.reserved_usd, each.unconfirmed_usd) == expected
+    assert quiet.usd == 0
 
 
 @on_both

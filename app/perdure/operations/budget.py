@@ -1,5 +1,6 @@
 """Shows and changes caps. What bounds the whole team is an admin's to loosen."""
 
+from collections.abc import Sequence
 from datetime import date
 
 from perdure.budget import halts, reports
@@ -38,6 +39,11 @@ class BudgetOperations(Operations):
         period = since or today().replace(day=1), until or today()
         with self._database.read() as connection:
             return reports.spend_by(connection, self._team, by, *period, search=search, offset=offset, limit=limit)
+
+    def daily(self, days: Sequence[date]) -> dict[date, Spend]:
+        """The dollars alone of `spend` by day, for a chart."""
+        with self._database.read() as connection:
+            return reports.daily(connection, self._team, days)
 
     @operation("POST", "/budget/set")
     def set(

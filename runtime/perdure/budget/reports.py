@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, Literal
@@ -147,6 +147,22 @@ def spend_by(
     if grouping != "day":
         query = query.order_by(sums[0].desc())
     return {str(name or "(none)"): _spend(*sums) for name, *sums in connection.execute(query.order_by(column))}
+
+
+def daily(connection: Connection, team: str, days: Sequence[date]) -> dict[date, Spend]:
+    """The dollars of each of these consecutive days. They come from the caps' totals, so a busy month reads no more."""
+    accounts = {day: next(windows("team", team, day)) for day in days}
+    taken = used(connection, team, list(accounts.values()))
+    query = select(attempts.c.day, *_worst_cases(attempts.c.micros)).group_by(attempts.c.day)
+    query = query.where(attempts.c.team == team, attempts.c.day.between(days[0], days[-1]), AT_WORST_CASE)
+    worst_cases = {day: (reserved, unconfirmed) for day, reserved, unconfirmed in connection.execute(query)}
+    found = {}
+    for day, account in accounts.items():
+        reserved, unconfirmed = worst_cases.get(day, (0, 0))
+        counted = taken[account.key]["usd"] if account.key in taken else 0
+        # A call may have been reserved between the two readings.
+        found[day] = _spend(max(counted, reserved + unconfirmed), 0, 0, reserved, unconfirmed)
+    return found
 
 
 def total(parts: Collection[Spend]) -> Spend:

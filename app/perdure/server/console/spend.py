@@ -9,7 +9,7 @@ from fastapi import APIRouter, Form, Request, Response
 from perdure.budget import reports
 from perdure.budget.accounts import Holder
 from perdure.budget.caps import Budget
-from perdure.budget.reports import Grouping, Spend
+from perdure.budget.reports import Grouping
 from perdure.core.clock import today
 from perdure.core.errors import InputError
 from perdure.core.exports import markdown_table, markdown_text
@@ -31,8 +31,7 @@ def spend(
     request: Request, team: PageTeam, listing: CurrentListing, by: Grouping = "persona", period: Period = "30-days"
 ) -> Response:
     since, until = _dates(period)
-    daily = team.budget.spend("day", since, until)
-    days = [since + timedelta(days=number) for number in range((until - since).days + 1)]
+    daily = team.budget.daily([since + timedelta(days=number) for number in range((until - since).days + 1)])
     groups = team.budget.spend(by, since, until, search=listing.search, offset=listing.offset, limit=listing.limit)
     return page(
         request,
@@ -40,7 +39,7 @@ def spend(
         budget=team.budget.show(None),
         by=by,
         period=period,
-        days={f"{day:%b} {day.day}": daily.get(day.isoformat(), Spend()) for day in days},
+        days={f"{day:%b} {day.day}": spent for day, spent in daily.items()},
         total=reports.total(daily.values()),
         groups=listing.page_from(list(groups.items())),
     )
