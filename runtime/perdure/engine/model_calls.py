@@ -17,7 +17,7 @@ from perdure.llm.calls import Call
 from perdure.llm.declarations import LEAST_OUTPUT_TOKENS, USUAL_OUTPUT_TOKENS
 from perdure.llm.failures import AdaptedError, FailedReply
 from perdure.llm.messages import Prompt, Reply, Usage
-from perdure.memory.screening import redact
+from perdure.memory.screening import redact_within
 from perdure.personas.persona import Persona
 from perdure.store import attachments, failed_prompts
 from perdure.store.fence import ErasedError
@@ -159,15 +159,7 @@ def _send(
 def _keep_failed_prompt(services: Services, key: StepKey, name: str, prompt: Prompt) -> None:
     """It is kept only to explain the failure, so trouble in keeping it must not take that failure's place."""
     with suppress(UnavailableError), services.database.write() as connection:
-        failed_prompts.keep(connection, key, name, _redacted(prompt.journaled()))
-
-
-def _redacted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _redacted(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_redacted, value))
-    return redact(value) if isinstance(value, str) else value
+        failed_prompts.keep(connection, key, name, redact_within(prompt.journaled()))
 
 
 def _last_error(services: Services, key: StepKey, name: str) -> str | None:

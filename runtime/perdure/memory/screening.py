@@ -6,6 +6,7 @@ ever quoted, and that scope, budgets and approvals never come from a prompt.
 
 import re
 import unicodedata
+from typing import Any
 
 from perdure.memory.record import Draft, checked
 
@@ -88,7 +89,7 @@ def suspicion(text: str) -> str | None:
 
 def screened(draft: Draft) -> Draft:
     """Documents and models are untrusted. A person's own words are kept whatever they say."""
-    changes: dict[str, object] = {name: _redacted(getattr(draft, name)) for name in ("text", "source", "data")}
+    changes: dict[str, object] = {name: redact_within(getattr(draft, name)) for name in ("text", "source", "data")}
     untrusted = draft.origin in ("primary", "model") and draft.status == "active"
     if untrusted and (draft.memory_type == "procedural" or suspicion(draft.text)):
         changes["status"] = "quarantined"
@@ -97,9 +98,10 @@ def screened(draft: Draft) -> Draft:
     return checked(Draft, dict(draft) | changes, "A memory, with its credentials redacted,")
 
 
-def _redacted(value: object) -> object:
+def redact_within(value: Any) -> Any:
+    """As `redact`, for all the text in a JSON value."""
     if isinstance(value, dict):
-        return {name: _redacted(item) for name, item in value.items()}
+        return {name: redact_within(item) for name, item in value.items()}
     if isinstance(value, list):
-        return list(map(_redacted, value))
+        return list(map(redact_within, value))
     return redact(value) if isinstance(value, str) else value
